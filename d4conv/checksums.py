@@ -1,0 +1,32 @@
+"""Checksums of files. XXH3 finds damage at the speed of memory; it is no defence against forgery."""
+
+import hashlib
+from pathlib import Path
+
+import xxhash
+
+Hasher = xxhash.xxh3_64
+
+
+def of_bytes(data: bytes) -> str:
+    return Hasher(data).hexdigest()
+
+
+def of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, Hasher).hexdigest()  # type: ignore[arg-type]
+
+
+def files_below(folder: Path) -> list[str]:
+    """The relative path of everything below `folder` that is not itself a real folder, sorted."""
+    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in found)
+
+
+def of_path(path: Path) -> str:
+    """The checksum of a file, or of the names and contents of a folder's files."""
+    if not path.is_dir():
+        return of_file(path)
+    return of_bytes(
+        ascii([(name, of_file(path / name)) for name in files_below(path) if (path / name).is_file()]).encode()
+    )

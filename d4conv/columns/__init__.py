@@ -1,0 +1,1 @@
+"""Arrays that are read in blocks of rows, wherever they are stored."""
