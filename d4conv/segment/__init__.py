@@ -1,0 +1,1 @@
+"""From a frame and a recipe to a plan: which rows, which episodes, and why."""
