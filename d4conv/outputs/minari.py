@@ -1,0 +1,267 @@
+"""A Minari dataset in HDF5 storage, written directly: Minari's own writer spends most of its time on chunking."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5p, h5s, h5t
+
+from d4conv import keys
+from d4conv.columns.base import Array, Column
+from d4conv.columns.text import encoded
+from d4conv.columns.views import Joined
+from d4conv.errors import D4convError
+from d4conv.outputs import minari_spaces
+from d4conv.outputs.hdf5_values import FILE_OPTIONS, storage_of, system_errors
+from d4conv.outputs.manifest import Manifest, Stored
+from d4conv.outputs.sidecar import stored_plan
+from d4conv.outputs.sinks import FolderSink
+from d4conv.outputs.writer import Output
+from d4conv.recipe.names import portable
+from d4conv.segment.batches import Batch
+from d4conv.sources.hdf5_file import Hdf5File
+from d4conv.sources.minari import store
+
+_TOPS = {
+    keys.OBSERVATION: "observations",
+    keys.NEXT_OBSERVATION: "observations",
+    keys.ACTION: "actions",
+    keys.REWARD: "rewards",
+}
+_FLAGS = {keys.TERMINATED: "terminations", keys.TRUNCATED: "truncations"}
+_MAIN = "data/main_data.hdf5"
+_INHERITED = ("env_spec", "eval_env_spec", "author", "author_email", "code_permalink", "algorithm_name", "requirements",
+              "description", "ref_min_score", "ref_max_score", "num_episodes_average_score")  # fmt: skip
+
+
+def dataset_id(out: Path) -> str:
+    """The id that the folder's place gives it. A bad one would crash `minari list` for the whole store."""
+    inside = out.resolve().is_relative_to(store().resolve())
+    name = out.resolve().relative_to(store().resolve()).as_posix() if inside else out.resolve().name
+    *namespaces, last = name.split("/")
+    bad_namespace = any(not re.fullmatch(r"[-\w]{2,}", part) or part == "data" for part in namespaces)
+    if bad_namespace or not re.fullmatch(r"[-\w]+-v(0|[1-9][0-9]*)", last):
+        raise D4convError(
+            f"{name} is no Minari id. Name the folder like {folder_name(last)}: letters, digits, - and _, then a "
+            "version. A namespace has two characters or more, and is not called data."
+        )
+    if inside and any((store() / above / "data").exists() for above in list(Path(name).parents)[:-1]):
+        raise D4convError(f"{name} lies inside another Minari dataset. Choose another folder.")
+    return name
+
+
+def folder_name(name: str) -> str:
+    name = re.sub(r"[^-\w]", "_", name) or "dataset"
+    return name if re.fullmatch(r".+-v(0|[1-9][0-9]*)", name) else f"{name}-v0"
+
+
+@lru_cache(maxsize=4096)
+def _space(shape: tuple[int, ...]) -> Any:
+    return h5s.create_simple(shape)
+
+
+def _untimed(kind: Any) -> Any:
+    properties = h5p.create(kind)
+    properties.set_obj_track_times(False)
+    return properties
+
+
+class _Stream:
+    """One array of every episode. It takes rows in any portions, and has `spare` more of them than steps."""
+
+    def __init__(self, path: str, shape: list[int], dtype: np.dtype[Any], spare: int) -> None:
+        self._path, self._shape, self._spare = path.encode(), tuple(shape), spare
+        self._stored, self._in_memory = h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
+        self._properties = _untimed(h5p.DATASET_CREATE)
+        self._dataset: Any = None
+        self._filled = 0
+
+    def add(self, group: Any, steps: int, values: Array) -> int:
+        """Write as many of `values` as this episode still lacks, and say how many that was."""
+        rows = steps + self._spare
+        part = values[: rows - self._filled]
+        if not self._filled:
+            self._dataset = h5d.create(group, self._path, self._stored, _space((rows, *self._shape)), self._properties)
+        if len(part) == rows:
+            self._dataset.write(h5s.ALL, h5s.ALL, part, self._in_memory)
+        else:
+            h5py.Dataset(self._dataset)[self._filled : self._filled + len(part)] = part.reshape(len(part), *self._shape)
+        self._filled = (self._filled + len(part)) % rows
+        return len(part)
+
+
+class MinariOutput(Output):
+    sink: FolderSink
+    _file: Any = None
+
+    def lay_out(self) -> dict[str, Stored]:
+        """Every other column is an info. `infos[t]` goes with `observations[t]`, so one that was recorded after its
+        step lies a row later."""
+        data = self.data
+        columns = self.with_roles(_TOPS, closed=(keys.OBSERVATION, keys.NEXT_OBSERVATION))
+        own = [key for key in self.extras() if not (key.startswith("next/") and key[5:] in data.closed)]
+        wanted = {key.removeprefix("info/"): key for key in own if key.removeprefix("info/") not in set(own) - {key}}
+        wanted |= {key: key for key in own if key not in wanted.values()}
+        for name, path in portable(wanted).items():
+            key = wanted[name]
+            later = data.frame.origins.get(key) in data.lineage.facts.after_step and key not in data.closed
+            columns[key] = self.stored(key, f"infos/{path}", True, later)
+            if key in data.closed:
+                columns[f"next/{key}"] = self.stored(f"next/{key}", f"infos/{path}", True, True)
+        return columns
+
+    def begin(self, path: Path) -> None:
+        self.sink = FolderSink(path)
+        (path / _MAIN).parent.mkdir()
+        self._file = h5py.File(path / _MAIN, "x", **FILE_OPTIONS)
+        self._properties = _untimed(h5p.GROUP_CREATE)
+        self._number, self._group = -1, None
+        self._extremes: dict[str, tuple[float, float]] = {}
+        self._streams: dict[str, tuple[_Stream, Callable[[Array], Array]]] = {}
+        for key, name in _FLAGS.items():
+            self._streams[key] = _Stream(name, [], np.dtype(bool), 0), np.ascontiguousarray
+        self._streams[keys.REWARD] = _Stream("rewards", [], np.dtype(np.float32), 0), np.ascontiguousarray
+        for key, stored in self.columns.items():
+            if not (key.startswith("next/") and key[5:] in self.data.closed):
+                dtype, convert = storage_of(key, self.data.kept[key], self.closed_dtype(key))
+                shape = [] if key == keys.REWARD else stored.shape
+                self._streams[key] = _Stream(stored.path, shape, dtype, stored.closed), convert
+        paths = (Path(stored.path) for stored in self.columns.values())
+        self._subgroups = sorted({str(above).encode() for path in paths for above in list(path.parents)[:-1]})
+        self._spaces()  # Refuses now what Minari has no space for.
+
+    def add(self, batch: Batch) -> None:
+        if not len(batch):
+            return
+        parts = [(stream, convert(self._values(batch, key))) for key, (stream, convert) in self._streams.items()]
+        taken = [0] * len(parts)
+        numbers = np.arange(batch.episode[0], batch.episode[-1] + 1)
+        with system_errors():
+            for number, steps in zip(numbers.tolist(), self.data.plan.episodes.length[numbers].tolist(), strict=True):
+                if number != self._number:
+                    self._number, self._group = number, self._new_group(number, steps)
+                for index, (stream, values) in enumerate(parts):
+                    taken[index] += stream.add(self._group, steps, values[taken[index] :])
+
+    def _new_group(self, number: int, steps: int) -> Any:
+        group = h5g.create(self._file.id, b"episode_%d" % number, gcpl=self._properties)
+        for name, value in ((b"id", number), (b"total_steps", steps)):
+            h5a.create(group, name, h5t.NATIVE_INT64, _space(())).write(np.array(value, np.int64), h5t.NATIVE_INT64)
+        for name in self._subgroups:
+            h5g.create(group, name, gcpl=self._properties)
+        return group
+
+    def _values(self, batch: Batch, key: str) -> Array:
+        stored = self.columns.get(key)
+        if stored is None:
+            return batch[key] if key in _FLAGS else np.full(len(batch), np.nan, np.float32)
+        if stored.later:
+            return batch.opened(key, self._before_first_step(batch, key))
+        values = self.closed_values(batch, key) if stored.closed else batch[key]
+        if keys.is_under(key, keys.ACTION) and values.size:
+            low, high = self._extremes.get(key, (values.min(), values.max()))
+            self._extremes[key] = min(low, values.min()), max(high, values.max())
+        return values
+
+    def _before_first_step(self, batch: Batch, key: str) -> Array:
+        """An info that mirrors part of the next observation is, at the start, that part of the first one."""
+        own = batch[key][batch.first]
+        place = self.data.frame.evidence().place(self.data.lineage.facts.after_step[self.data.frame.origins[key]])
+        if place is None or not len(own) or place.key not in self.data.closed or place.high - place.low != own[0].size:
+            return own
+        now, later = (
+            batch[name][batch.first].reshape(len(own), -1)[:, place.low : place.high].reshape(own.shape)
+            for name in (place.key, f"next/{place.key}")
+        )
+        mirrored = (own.astype(later.dtype) == later).reshape(len(own), -1).all(axis=1)
+        own[mirrored] = now[mirrored]
+        return own
+
+    def _spaces(self) -> dict[str, Any]:
+        spaces = {}
+        for role in (keys.OBSERVATION, keys.ACTION):
+            leaves = {}
+            for key in (key for key in self.columns if keys.is_under(key, role)):
+                column, dtype, seen = self.data.kept[key], self.closed_dtype(key), self._extremes.get(key)
+                discrete = role == keys.ACTION and dtype.kind in "iu" and len(column.shape) == 1
+                bounds = self.data.lineage.facts.action_range if seen else None
+                bounds = bounds if bounds and seen and bounds[0] <= seen[0] and seen[1] <= bounds[1] else None
+                leaves[self.columns[key].path] = minari_spaces.leaf(
+                    key, column, dtype, seen if discrete else bounds, discrete
+                )
+            declared = self.data.frame.environment.get(f"{role}_space")
+            spaces[f"{role}_space"] = json.dumps(minari_spaces.declared_if_true(declared, _TOPS[role], leaves))
+        return spaces
+
+    def end(self) -> list[str]:
+        with system_errors():
+            self._restore_episode_attributes()
+            self._file.close()
+        data, entry = self.data, self.data.lineage.entry
+        has_images = any(stored.dtype == "uint8" and len(stored.shape) > 1 for stored in self.columns.values())
+        has_rewards = keys.REWARD in self.columns
+        metadata = {
+            "description": f"{data.lineage.source}, segmented by d4conv with the {data.lineage.recipe} recipe."
+            + " It has no rewards; they are NaN." * (not has_rewards),
+            **{key: data.frame.environment[key] for key in _INHERITED if key in data.frame.environment},
+            "dataset_id": dataset_id(self.request.out),
+            # Minari before 0.6 accepts only its own versions, and cannot read images that are not JPEG.
+            "minari_version": "0.6.0" if has_images else "0.5.0",
+            "data_format": "hdf5",
+            "jpeg_encoding": False,
+            "total_episodes": len(data.plan.episodes.first),
+            "total_steps": data.plan.transitions,
+            "dataset_size": round((self.sink.path / _MAIN).stat().st_size / 1e6, 1),
+            **self._spaces(),
+        }
+        if entry and entry.ref_min_score is not None:
+            metadata |= {"ref_min_score": entry.ref_min_score, "ref_max_score": entry.ref_max_score}
+        self.sink.put("data/metadata.json", json.dumps(metadata).encode())
+        return ["Minari needs rewards, so they are NaN."] * (not has_rewards)
+
+    def _restore_episode_attributes(self) -> None:
+        """An episode that begins where one of a Minari source did gets back that one's seed and reset options."""
+        frame, first = self.data.frame, self.data.plan.episodes.first
+        starts = np.append(0, frame.stops[:-1] + 1)
+        for name, column in frame.metadata.items():
+            if re.match(r"episodes@(seed$|options/)", name) and column.vocabulary and len(column) == len(starts):
+                values = column.vocabulary.decode(column.load())
+                for number in np.flatnonzero(np.isin(first, starts)).tolist():
+                    with suppress(TypeError):  # None, or something that only the manifest can hold.
+                        value = values[starts.searchsorted(first[number])]
+                        self._file[f"episode_{number}"].attrs[name.partition("@")[2]] = value
+
+    def abandon(self) -> None:
+        with suppress(OSError, RuntimeError):
+            if self._file:
+                self._file.close()
+
+    @staticmethod
+    def read(path: Path, manifest: Manifest) -> Callable[[str], Column]:
+        file, lengths = Hdf5File(path / _MAIN), stored_plan(path, manifest).episodes.length
+
+        def array(key: str) -> Column:
+            stored = manifest.columns.get(key) or Stored(_FLAGS[key], "bool", [])
+            first = file.root[f"episode_0/{stored.path}"]
+            column = Joined(
+                lambda number, start, stop: file.read_rows(f"episode_{number}/{stored.path}", start, stop),
+                lengths + stored.closed,
+                first.shape[1:],
+                first.dtype,
+            )
+            return encoded(key, column, manifest.vocabulary(key)) if key in manifest.vocabularies else column
+
+        return array
+
+    @staticmethod
+    def how_to_load(out: Path) -> str:
+        inside = out.resolve().is_relative_to(store().resolve())
+        return f"minari.load_dataset({dataset_id(out)!r})" + f", with MINARI_DATASETS_PATH={out.resolve().parent}" * (
+            not inside
+        )
