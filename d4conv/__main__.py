@@ -1,0 +1,4 @@
+from d4conv.cli import main
+
+if __name__ == "__main__":
+    main()

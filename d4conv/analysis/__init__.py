@@ -1,0 +1,1 @@
+"""Inspecting, checking and diffing. Everything here returns records and prints nothing."""

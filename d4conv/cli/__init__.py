@@ -1,0 +1,25 @@
+"""The command line: the only place that prints. Each command imports what it needs when it runs."""
+
+import gc
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    # BLAS starts a busy thread for each core when NumPy is imported, and inflating needs those cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # Clean up as for Ctrl-C.
+
+    from d4conv.cli.app import app
+    from d4conv.cli.terminal import complain
+    from d4conv.errors import D4convError
+
+    try:
+        app(prog_name="d4conv")
+    except D4convError as error:
+        complain(error)
+        sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the collector a last walk over every module.

@@ -1,0 +1,1 @@
+"""What `d4conv.load` returns: episodes, transitions and batches."""

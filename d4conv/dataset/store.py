@@ -1,0 +1,153 @@
+"""The arrays behind a dataset: mapped from a converted folder, or read into memory from any other source."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from d4conv import keys
+from d4conv.columns.base import Array, ArrayColumn, Column, Rows, mask_of
+from d4conv.columns.views import with_vocabulary
+from d4conv.errors import D4convError, about, suggest
+from d4conv.locate import Source
+from d4conv.pipeline import Reading
+from d4conv.segment.batches import batches
+from d4conv.segment.plan import Plan
+from d4conv.segment.segmented import Lineage, Segmented
+
+TIMESTEPS = "timesteps"
+RETURNS_TO_GO = "returns_to_go"
+
+
+class Store:
+    """`columns` have one row a transition. `beside` gives the rewards of final rows, and the metadata."""
+
+    def __init__(
+        self,
+        columns: dict[str, Column],
+        plan: Plan,
+        lineage: Lineage,
+        environment: dict[str, Any],
+        beside: Callable[[], tuple[Array, dict[str, Any]]],
+        path: Path | None = None,
+    ) -> None:
+        self.columns, self.plan, self.lineage, self.environment = columns, plan, lineage, environment
+        self._beside, self._path = beside, path
+        self._derived: dict[str, Column] = {}
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A worker process maps the folder again, and is not sent its contents.
+        return (open_store, (self._path, None, {})) if self._path else super().__reduce_ex__(protocol)
+
+    @cached_property
+    def offsets(self) -> Rows:
+        return self.plan.episodes.offsets
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self._beside()[1]
+
+    def column(self, key: str) -> Column:
+        if key in self.columns:
+            return self.columns[key]
+        if key not in self._derived:
+            self._derived[key] = ArrayColumn(self._derive(key))
+        return self._derived[key]
+
+    def _derive(self, key: str) -> Array:
+        plan, episodes = self.plan, self.plan.episodes
+        match key:
+            case keys.SOURCE_ROW:
+                return np.flatnonzero(plan.aside == 0)
+            case keys.EPISODE:
+                return np.repeat(np.arange(len(episodes.first)), episodes.length)
+            case keys.TERMINATED:
+                return plan.terminated[plan.aside == 0, None]
+            case keys.KNOWN:
+                return ~plan.unknown[plan.aside == 0, None]
+            case keys.DONE:
+                return self.column(keys.TERMINATED).load() | mask_of(self.offsets[1:] - 1, plan.transitions)[:, None]
+            case keys.TRUNCATED:
+                return self.column(keys.DONE).load() & ~self.column(keys.TERMINATED).load()
+        if key == TIMESTEPS:
+            return np.arange(plan.transitions) - np.repeat(self.offsets[:-1], episodes.length)
+        if key == RETURNS_TO_GO:
+            return self.returns_to_go(1.0).astype(np.result_type(self.columns[keys.REWARD].dtype, np.float32))
+        if key == keys.REWARD:
+            raise D4convError(f"{self.lineage.source} has no rewards: the source recorded none.")
+        known = [*self.columns, *keys.DERIVED, TIMESTEPS, RETURNS_TO_GO]
+        raise D4convError(f"there is no column {key}.{suggest(key, known)} See `Dataset.columns`.")
+
+    @cached_property
+    def returns(self) -> Array:
+        rewards = self.column(keys.REWARD).load()[:, 0]
+        returns: Array = np.add.reduceat(rewards, self.offsets[:-1], dtype=np.float64) + self._beside()[0]
+        returns.flags.writeable = False
+        return returns
+
+    def returns_to_go(self, gamma: float) -> Array:
+        """Each round doubles how far every sum reaches, so there are only log2(longest episode) of them."""
+        totals = self.column(keys.REWARD).load()[:, 0].astype(np.float64)
+        totals[self.offsets[1:] - 1] += gamma * self._beside()[0]
+        lengths = self.plan.episodes.length
+        left = np.repeat(self.offsets[1:], lengths) - np.arange(len(totals))
+        reach = 1
+        while reach < lengths.max():
+            totals[:-reach] += np.where(left[:-reach] > reach, gamma**reach * totals[reach:], 0)
+            reach *= 2
+        return totals
+
+
+class _Constant:
+    """A function that can be pickled, and returns `value`."""
+
+    def __init__(self, value: tuple[Array, dict[str, Any]]) -> None:
+        self._value = value
+
+    def __call__(self) -> tuple[Array, dict[str, Any]]:
+        return self._value
+
+
+def open_store(source: Source, recipe: str | Path | None, options: Mapping[str, Any]) -> Store:
+    with about(source):
+        reading = Reading(source, recipe, options)
+        stored = reading.stored
+        if stored is None or reading.choices.made():
+            if stored:
+                stored.require_whole(thoroughly=True)
+            return reading.run(_into_memory)
+        stored.require_whole(thoroughly=False)
+        columns = {key: column.pinned() for key, column in stored.transitions().items()}
+        beside = cache(lambda: _beside(stored.segmented()))
+        return Store(columns, stored.plan, stored.manifest.lineage, stored.environment, beside, stored.path.absolute())
+
+
+def _into_memory(data: Segmented) -> Store:
+    data.require_answers()
+    arrays = {
+        key: np.empty((data.plan.transitions, *like.shape[1:]), data.dtype(key)) for key, like in data.kept.items()
+    }
+    filled = 0
+    for batch in batches(data):
+        for key, array in arrays.items():
+            array[filled : filled + len(batch)] = batch[key]
+        filled += len(batch)
+    for array in arrays.values():
+        array.flags.writeable = False
+    columns = {key: with_vocabulary(ArrayColumn(array), data.kept[key].vocabulary) for key, array in arrays.items()}
+    return Store(columns, data.plan, data.lineage, data.frame.environment, _Constant(_beside(data)))
+
+
+def _beside(data: Segmented) -> tuple[Array, dict[str, Any]]:
+    episodes = data.plan.episodes
+    final_rewards = np.zeros(len(episodes.first))
+    if keys.REWARD in data.frame.columns and data.plan.tail_rewards and episodes.tail.any():
+        rewards = data.mend(keys.REWARD, data.frame.columns[keys.REWARD].load(), 0)
+        final_rewards[episodes.tail] = rewards[episodes.last[episodes.tail] + 1, 0]
+    metadata = {}
+    for name, column in data.metadata.items():
+        values = column.vocabulary.decode(column.load().reshape(-1)) if column.vocabulary else np.array(column.load())
+        metadata[name] = values.reshape(column.shape)[()]
+    return final_rewards, metadata

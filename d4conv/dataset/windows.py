@@ -1,0 +1,82 @@
+"""Runs of consecutive transitions that stay inside one episode."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from d4conv.columns.base import Array, Column, Rows
+from d4conv.dataset.fields import Batch, Fields, map_arrays, require_positive
+from d4conv.dataset.store import Store
+from d4conv.errors import D4convError
+
+
+class Windows:
+    """Every window of `length` steps, numbered. With `pad`, one begins at each step, and runs out into zeros.
+
+    episode    a b c d        length 3    abc bcd         with pad    abc bcd cd. d..
+    """
+
+    def __init__(self, store: Store, length: int, pad: bool) -> None:
+        require_positive(length=length)
+        lengths = store.plan.episodes.length
+        counts = lengths if pad else np.maximum(lengths - length + 1, 0)
+        if not counts.any():
+            raise D4convError(
+                f"no episode has {length} transitions; the longest has {lengths.max()}. Ask for fewer, or pass pad=True."
+            )
+        self._ends, self._stops = np.cumsum(counts), store.offsets[1:]
+        self._shifts = store.offsets[:-1] - (self._ends - counts)
+        self._steps, self._pad = np.arange(length), pad
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def take(self, fields: Fields, numbers: Rows, wrap: Callable[[Array], Any] | None = None) -> Batch:
+        episodes = self._ends.searchsorted(numbers, "right")
+        rows = (numbers + self._shifts[episodes])[:, None] + self._steps
+        if not self._pad:
+            return fields.take(rows, wrap)
+        real = rows < self._stops[episodes, None]
+
+        def padded(column: Column) -> Array:
+            values = np.zeros(rows.shape + column.shape[1:], column.dtype)
+            values[real] = column.take(rows[real])
+            return values
+
+        return fields.gather(padded, wrap) | {"mask": wrap(real) if wrap else real}
+
+
+class MapDataset:
+    """A map-style dataset for `torch.utils.data.DataLoader`. It can be sent to worker processes."""
+
+    def __init__(self, store: Store, names: Sequence[str], length: int | None, pad: bool) -> None:
+        self._arguments = store, names, length, pad
+        self._fields = Fields(store, names)
+        self._windows = None if length is None else Windows(store, length, pad)
+        self._size = store.plan.transitions if self._windows is None else len(self._windows)
+
+    def __reduce__(self) -> Any:
+        return MapDataset, self._arguments
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"MapDataset({self._size} {'transitions' if self._windows is None else 'windows'})"
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
+        numbers = np.asarray(indices, np.int64)
+        if len(numbers) and not -self._size <= numbers.min() <= numbers.max() < self._size:
+            raise IndexError(f"the dataset has {self._size} items")
+        numbers = numbers % self._size
+        batch = self._fields.take(numbers) if self._windows is None else self._windows.take(self._fields, numbers)
+        return [map_arrays(lambda values, at=at: _item(values[at]), batch) for at in range(len(numbers))]
+
+
+def _item(value: Any) -> Any:
+    """torch collates lists of strings, but not arrays of them."""
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype.hasobject else value
