@@ -14,7 +14,7 @@ def of_bytes(data: bytes) -> str:
 
 def of_file(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, Hasher).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, Hasher).hexdigest()
 
 
 def files_below(folder: Path) -> list[str]:

@@ -77,7 +77,8 @@ def default_out(source: Source, to: str, parent: Path | None = None) -> Path:
     """In `parent`, the source's own name. Without one, Minari's store, or a name here that says the format."""
     stem, suffix = stem_of(source), output_class(to).suffix
     if to == "minari":
-        from d4conv.outputs.minari import folder_name, store
+        from d4conv.outputs.minari import folder_name
+        from d4conv.sources.minari import store
 
         return (parent or store()) / folder_name(stem)
     return Path(f"{stem}-{to}{suffix}") if parent is None else parent / f"{stem}{suffix}"
@@ -175,9 +176,7 @@ class _Conversion:
         renamed = _renamed(output)
         notes = account.caveats(data) + output.end()
         if renamed:
-            notes.append(
-                f"Renamed: {', '.join(f'{old} to {new}' for old, new in list(renamed.items())[:5])}{', ...' * (len(renamed) > 5)}."
-            )
+            notes.append(f"Renamed: {account.listed([f'{old} to {new}' for old, new in renamed.items()], 5)}.")
         notes += [
             f"--drop {pattern} names no column."
             for pattern in data.choices.drop

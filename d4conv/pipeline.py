@@ -44,7 +44,7 @@ class Reading:
     ) -> None:
         self._source, self._options, self._progress = source, options or {}, progress
         self.recipe = None if recipe is None else library.load(recipe)
-        self.choices = choosing.parse(self._options, self.recipe and self.recipe.choices)
+        self.choices = choosing.parse(self._options, self.recipe.choices if self.recipe else None)
 
     @cached_property
     def located(self) -> Located:
@@ -53,7 +53,7 @@ class Reading:
     @cached_property
     def stored(self) -> StoredOutput | None:
         """The source as a d4conv output, if it is one."""
-        stored = self.located.path and find_output(self.located.path)
+        stored = find_output(self.located.path) if self.located.path else None
         if stored:
             made, before = self.choices.made(), [stored.manifest.choices, *stored.manifest.earlier_choices]
             new = [
@@ -109,7 +109,7 @@ class Reading:
             recipe.name,
             why,
             confirmed,
-            entry and entry.id,
+            entry.id if entry else None,
             synthetic,
             recipe.facts,
         )

@@ -82,7 +82,7 @@ def _lengths(data: Segmented) -> list[Finding]:
     found = []
     if entry:
         over, expected = episodes.first[episodes.length > entry.max_episode_steps], data.lineage.facts.outlasts_limit
-        message = f"{account.counted(len(over), 'episode{s}')} longer than the environment's limit of {entry.max_episode_steps:,} steps"
+        message = f"{account.counted(len(over), 'episode{s}')} over the limit of {entry.max_episode_steps:,} steps"
         remedy = (
             "That is how this family was recorded; --set split=N cuts them."
             if expected

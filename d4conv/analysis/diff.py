@@ -35,9 +35,9 @@ class Reason(IntEnum):
     CHANGED_BY_OPTION = 5
     SUCCESSOR_IS_A_FILLER = 6
     SUCCESSOR_IS_NEXT_START = 7
-    TERMINAL_CHANGED = 8
-    CROSSES_UNFLAGGED_RESET = 9
-    STALE_OBSERVATION = 10
+    CROSSES_UNFLAGGED_RESET = 8
+    STALE_OBSERVATION = 9
+    TERMINAL_CHANGED = 10
     AUTO_RESET_DUMMY = 11
     UNEXPLAINED = 12
 
@@ -110,7 +110,7 @@ class _Comparison:
     def __init__(self, data: Segmented, against: Path | None, terminate_on_end: bool, limit: int | None) -> None:
         self.data, frame, plan = data, data.frame, data.plan
         self.by_rule = qlearning.kept_rows(frame.terminals, frame.timeouts, terminate_on_end, limit)
-        self.saved: Saved | None = against and match_saved(against, data, self.by_rule)
+        self.saved: Saved | None = match_saved(against, data, self.by_rule) if against else None
         self.in_theirs = self.by_rule if self.saved is None else self.saved.position >= 0
         self.name = str(against) if against else f"qlearning_dataset{'(terminate_on_end=True)' * terminate_on_end}"
         self.flagged = frame.terminals if frame.timeouts is None else frame.terminals | frame.timeouts
@@ -118,7 +118,7 @@ class _Comparison:
         self.fields = [key for key in self.fields if self.saved is None or key in self.saved.columns]
         self.reasons = np.zeros(frame.rows, np.uint8)
         self.terminal_reasons = np.full(frame.rows, Reason.UNEXPLAINED, np.uint8)
-        for event in (Event.TERMINAL_CLEARED, Event.TERMINAL_AT_LIMIT):
+        for event in (Event.TERMINAL_CLEARED, Event.TERMINAL_AT_LIMIT, Event.SWITCH_JOINED):
             self.terminal_reasons[plan.rows_of(event)] = Reason.TERMINAL_CHANGED
         self.terminal_reasons[plan.rows_of(Event.TERMINAL_BY_OPTION)] = Reason.CHANGED_BY_OPTION
 
@@ -130,9 +130,8 @@ class _Comparison:
         for reason, meaning in _MEANINGS.items():
             rows = np.flatnonzero(self.reasons == int(reason))
             harmful = len(rows) * (reason in _ALWAYS_HARMFUL)
-            if reason in _HARMFUL_IF_BOOTSTRAPPED:  # Behind a terminal, a wrong successor is multiplied by zero.
-                wrong_reward = (plan.aside[rows] == Aside.FINAL_OBSERVATION) & (not plan.tail_rewards)
-                harmful = int(np.count_nonzero(~terminals[rows] | wrong_reward))
+            if reason in _HARMFUL_IF_BOOTSTRAPPED:  # Behind a true terminal, a wrong successor is multiplied by zero.
+                harmful = int(np.count_nonzero(~(terminals[rows] & plan.terminated[rows])))
             if len(rows):
                 details.append(Difference(reason.name.lower(), len(rows), rows[:EXAMPLES].tolist(), harmful, meaning))
         counts = {detail.reason: detail.count for detail in details}

@@ -59,7 +59,9 @@ def draft(table: Table, name: str) -> Draft:
             else "probable resets (advice only)"
         )
         evidence.append(f"{len(unflagged):,} unflagged {kind}: after rows {unflagged[:8].tolist()}")
-    goes_on = {role for role, end in ends.items() if exact and end[:-1].any() and 0 < breaks[end].mean() < 0.5}
+    goes_on: set[str] = {
+        role for role, end in ends.items() if exact and end[:-1].any() and 0 < breaks[end].mean() < 0.5
+    }
     lines = list(_lines(name, roles, evidence, goes_on, [key for key in guesser.columns if key not in guesser.used]))
     return Draft(roles, evidence, [] if exact else unflagged.tolist(), "\n".join(lines) + "\n")
 
@@ -73,7 +75,8 @@ def _judged(name: str, end: Mask, breaks: Mask, exact: bool) -> str:
     meaning = "it seems to end episodes" if agreed > len(rows) / 2 else "the run may go on across it"
     if len(rows) > 1 and gaps.min() == gaps.max():
         meaning = f"it comes every {gaps[0]:,} rows, like a time limit"
-    return f"{name} marks {len(rows):,} rows, {gaps.min():,} to {gaps.max():,} apart; {seen} after {agreed:,} of them: {meaning}"
+    spacing = f"{gaps.min():,} to {gaps.max():,} apart"
+    return f"{name} marks {len(rows):,} rows, {spacing}; {seen} after {agreed:,} of them: {meaning}"
 
 
 class _Guesser:

@@ -22,8 +22,8 @@ _ENDS = {
     End.SPLIT: "the run goes on, but your `split` option truncates the episode here",
 }
 _ASIDES = {
-    Aside.FINAL_OBSERVATION: "Its successor is unknown, so it is no transition: its observation is the episode's final one.",
-    Aside.STALE_OBSERVATION: "Its observation is a stale copy of the one before and cannot be restored, so it is set aside.",
+    Aside.FINAL_OBSERVATION: "Its successor is unknown, so it is only the episode's final observation.",
+    Aside.STALE_OBSERVATION: "Its observation is a stale copy that cannot be restored, so it is set aside.",
     Aside.AUTO_RESET_DUMMY: "It is the dummy step of an auto-reset, so it is set aside.",
     Aside.AFTER_SUCCESS: "It comes after the episode's first success, so `goals=stop` sets it aside.",
     Aside.NOT_PICKED: "Its episode was not picked, so it is set aside.",

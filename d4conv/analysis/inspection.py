@@ -95,10 +95,15 @@ def inspect(data: Segmented) -> Inspection:
     ends = np.bincount(plan.episodes.end, minlength=len(End))
     entry = lineage.entry
     columns = [
-        ColumnInfo(key, frame.origins.get(key), "text" if column.is_text else data.dtype(key).name, list(column.shape[1:]),
-                   frame.origins.get(key) in lineage.facts.after_step)
+        ColumnInfo(
+            key,
+            frame.origins.get(key),
+            "text" if column.is_text else data.dtype(key).name,
+            list(column.shape[1:]),
+            frame.origins.get(key) in lineage.facts.after_step,
+        )
         for key, column in data.kept.items()
-    ]  # fmt: skip
+    ]
     return Inspection(
         lineage.source,
         lineage.format,

@@ -24,7 +24,8 @@ class ValueChecks:
         self._non_finite: dict[str, list[Rows]] = defaultdict(list)
         self._still, self._out_of_range = np.zeros(data.plan.rows, bool), np.zeros(data.plan.rows, bool)
         self._prints = np.zeros(len(data.plan.episodes.first), np.uint64)
-        self._near = self._far = 0.0
+        self._near: Array = np.zeros(1)
+        self._far: Array = np.zeros(1)
 
     def run(self) -> list[Finding]:
         with np.errstate(all="ignore"):
@@ -52,11 +53,8 @@ class ValueChecks:
 
         # How far apart neighbouring rows are, against rows half a block apart.
         states = values[self._states[0]].reshape(len(batch), -1)[:, :64].real.astype(np.float32)
-        scale = states.std(axis=0) + 1e-12
-        self._near += float(np.nansum(np.abs(states - np.roll(states, 1, axis=0)).sum(axis=0) / scale))
-        self._far += float(
-            np.nansum(np.abs(states - np.roll(states, len(states) // 2 + 1, axis=0)).sum(axis=0) / scale)
-        )
+        self._near = self._near + np.abs(states - np.roll(states, 1, axis=0)).sum(axis=0)
+        self._far = self._far + np.abs(states - np.roll(states, len(states) // 2 + 1, axis=0)).sum(axis=0)
 
     def _not_finite(self) -> list[Finding]:
         found = []
@@ -79,21 +77,21 @@ class ValueChecks:
         lone = np.flatnonzero(still & ~shifted(still, 1) & ~shifted(still, -1)) + 1
         # In a grid or in pixels, standing still for a step is ordinary. In a continuous state it is rare.
         continuous = frame.columns[self._states[0]].dtype.kind == "f" and len(lone) < 0.05 * len(still)
-        return [
-            *at_rows("frozen_observations", "warning", frozen, f"the observation stays exactly the same for {_FROZEN_STEPS} steps or more, {counted(len(frozen), 'time{s}')}",
-                     "Check that the sensor or renderer was running there."),
-            *at_rows("repeated_observation", "warning", lone[: len(lone) * continuous], f"{counted(len(lone), 'observation{s}')} may be stale: each is an exact copy of the one before",
-                     "If the recorder failed to refresh them after a flag, set repairs.stale_after_flag in a recipe."),
-        ]  # fmt: skip
+        message = f"the observation stays the same for {_FROZEN_STEPS} steps or more, {counted(len(frozen), 'time{s}')}"
+        found = at_rows("frozen_observations", "warning", frozen, message, "Check that the sensor was running there.")
+        message = f"{counted(len(lone), 'observation{s}')} may be stale: each is an exact copy of the one before"
+        remedy = "If the recorder failed to refresh them after a flag, set repairs.stale_after_flag in a recipe."
+        return found + at_rows("stale_repeats", "warning", lone, message, remedy) * bool(continuous)
 
     def _shuffled(self) -> list[Finding]:
         plan, frame = self._data.plan, self._data.frame
         if frame.has_successors:
             unflagged = ~frame.flagged()
-            looks_so = np.count_nonzero(plan.end[unflagged]) > 0.5 * np.count_nonzero(unflagged) >= 5
+            looks_so: object = np.count_nonzero(plan.end[unflagged]) > 0.5 * np.count_nonzero(unflagged) >= 5
             harm = "each stored transition is right, but they form no episodes"
         else:
-            looks_so = plan.transitions >= 50 and self._near > 0.9 * self._far > 0
+            varied = self._far > 0
+            looks_so = plan.transitions >= 50 and varied.any() and (self._near > 0.8 * self._far)[varied].all()
             harm = "if so, each row's successor is wrong"
         message = f"neighbouring rows look unrelated, as if shuffled: {harm}"
         return [

@@ -22,7 +22,7 @@ def check(
     """
     from d4conv.analysis.check import check
     from d4conv.pipeline import Reading
-    from d4conv.segment.account import counted
+    from d4conv.segment.account import counted, listed
 
     with about(source), progress_bar() as progress:
         report = check(Reading(source, recipe, shared.options(settings, drop=drop), progress))
@@ -30,9 +30,7 @@ def check(
         as_json(report)
     else:
         for finding in report.findings:
-            rows = f" Rows: {', '.join(map(str, finding.rows))}{', ...' * (finding.count > len(finding.rows))}" * bool(
-                finding.rows
-            )
+            rows = f" Rows: {listed(finding.rows, 5, finding.count)}" * bool(finding.rows)
             say(
                 f"{finding.severity} {finding.code}: {finding.message.rstrip('.')}.{rows}",
                 fg=_COLOURS[finding.severity],

@@ -79,7 +79,8 @@ def convert(
     if not several and not scheduler:
         with progress_bar() as progress:
             summary = conversion.run(work[0], progress)
-        return as_json(summary) if json else _show(summary)
+        as_json(summary) if json else _show(summary)
+        return
 
     from d4conv.batch import run_all
 
@@ -101,10 +102,8 @@ def convert(
 def _show(summary: "Summary") -> None:
     from d4conv.segment.account import counted
 
-    say(
-        f"Wrote {summary.out}: {counted(summary.episodes, 'episode{s}')}, {counted(summary.transitions, 'transition{s}')} from {counted(summary.rows, 'row{s}')}.",
-        bold=True,
-    )
+    made = f"{counted(summary.episodes, 'episode{s}')}, {counted(summary.transitions, 'transition{s}')}"
+    say(f"Wrote {summary.out}: {made} from {counted(summary.rows, 'row{s}')}.", bold=True)
     say(f"Recipe {summary.recipe}: {summary.matched_by}.")
     say(f"{', '.join(summary.actions)}." if summary.actions else "The flags needed no mending.")
     for note in summary.notes:

@@ -45,17 +45,17 @@ def diff(
 
 
 def _show(result: "Diff") -> None:
-    say(
-        f"d4conv ({result.recipe}): {result.ours:,} transitions. {result.against}: {result.theirs:,}. Identical: {result.identical:,}.",
-        bold=True,
-    )
+    from d4conv.segment.account import listed
+
+    say(f"d4conv, by the {result.recipe} recipe: {result.ours:,} transitions", bold=True)
+    say(f"{result.against}: {result.theirs:,} transitions, {result.identical:,} of them identical", bold=True)
     if result.details:
         rows = (
             [
                 d.reason,
                 d.count,
                 d.harmful,
-                f"{d.meaning}; rows {', '.join(map(str, d.rows[:3]))}{', ...' * (d.count > 3)}",
+                f"{d.meaning}; rows {listed(d.rows, 3, d.count)}",
             ]
             for d in result.details
         )

@@ -94,7 +94,7 @@ def _counts(counts: dict[str, int]) -> str:
 
 
 def _show(overview: "Inspection") -> None:
-    from d4conv.segment.account import counted
+    from d4conv.segment.account import counted, listed
 
     raw = overview.raw_flags
     say(f"{overview.source} ({overview.format})", bold=True)
@@ -126,9 +126,7 @@ def _show(overview: "Inspection") -> None:
     if len(overview.columns) > _SHOWN_COLUMNS:
         say(f"and {len(overview.columns) - _SHOWN_COLUMNS:,} more, which --json lists")
     if overview.metadata:
-        say(
-            f"Metadata: {', '.join(overview.metadata[:3])}{f', and {len(overview.metadata) - 3:,} more' * (len(overview.metadata) > 3)}"
-        )
+        say(f"Metadata: {listed(overview.metadata, 3)}")
     for note in overview.notes:
         say(note, fg="yellow")
 

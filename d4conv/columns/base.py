@@ -86,7 +86,8 @@ class Column(ABC):
 
     def _take_near(self, rows: Rows) -> Array:
         """Ascending rows that lie within one window."""
-        return self.read(int(rows[0]), int(rows[-1]) + 1).take(rows - rows[0], axis=0)
+        first = int(rows[0])
+        return self.read(first, int(rows[-1]) + 1).take(np.asarray(rows - first, np.int64), axis=0)
 
     def pinned(self) -> "Column":
         """The same rows, set up for many small `take` calls rather than for one pass in little memory."""

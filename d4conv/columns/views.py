@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from copy import copy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ class Joined(Column):
         out = np.empty((stop - start, *self.shape[1:]), self.dtype)
         first, last = int(self._edges.searchsorted(start, "right")) - 1, int(self._edges.searchsorted(stop))
         edges = self._edges[first : last + 1].tolist()
-        for index, (begin, end) in enumerate(zip(edges, edges[1:], strict=False), first):
+        for index, (begin, end) in enumerate(pairwise(edges), first):
             low, high = max(begin, start), min(end, stop)
             if low < high:
                 out[low - start : high - start] = self._piece(index, low - begin, high - begin)

@@ -186,7 +186,7 @@ class Dataset:
         return MapDataset(self._store, self._names(extras), length, pad)
 
     def to_tensordict(self, strings: Literal["codes", "native"] = "native") -> Any:
-        """A `TensorDict` in memory, laid out as `--to tensordict` writes it. Text is decoded unless `strings="codes"`."""
+        """A `TensorDict` in memory, as `--to tensordict` lays it out. Text is decoded unless `strings="codes"`."""
         torch, tensordict = needing_torch("torch"), needing_torch("tensordict")
         out = tensordict.TensorDict(
             {key: torch.zeros(len(self), 1, dtype=torch.bool) for key in keys.ROOT_FLAGS}, [len(self)]

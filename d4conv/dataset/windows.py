@@ -23,7 +23,7 @@ class Windows:
         counts = lengths if pad else np.maximum(lengths - length + 1, 0)
         if not counts.any():
             raise D4convError(
-                f"no episode has {length} transitions; the longest has {lengths.max()}. Ask for fewer, or pass pad=True."
+                f"no episode has {length} transitions; the longest has {lengths.max()}. Ask for fewer, or pad."
             )
         self._ends, self._stops = np.cumsum(counts), store.offsets[1:]
         self._shifts = store.offsets[:-1] - (self._ends - counts)

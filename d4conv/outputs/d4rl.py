@@ -123,7 +123,7 @@ class D4rlOutput(Output):
         self._time_out_all = bool(
             (plan.terminated & (plan.aside == 0)).sum() > plan.terminated[plan.episodes.last].sum()
         )
-        self._dropped = 0
+        self._dropped, self._last_row = 0, plan.episodes.last[-1]
         self._flags = [self.sink.dataset(name, (rows,), np.dtype(bool)) for name in ("terminals", "timeouts")]
         self._arrays = {}
         for key, stored in self.columns.items():
@@ -137,9 +137,7 @@ class D4rlOutput(Output):
         timeouts = batch.last if self._time_out_all else batch[keys.TRUNCATED][:, 0]
         self._flags[0](batch[keys.TERMINATED])
         self._flags[1](timeouts)
-        self._dropped += np.count_nonzero(
-            timeouts | (batch.last & (batch.episode == len(self.data.plan.episodes.first) - 1))
-        )
+        self._dropped += int(np.count_nonzero(timeouts | (batch.source_rows == self._last_row)))
         for key, (append, convert) in self._arrays.items():
             append(convert(batch[key]))
 

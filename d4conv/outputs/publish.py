@@ -26,7 +26,7 @@ def require_apart(out: Path, source: Path) -> None:
     out, source = out.resolve(), source.resolve()
     if source.is_relative_to(out) or out.is_relative_to(source) or (out.exists() and out.samefile(source)):
         raise D4convError(
-            f"this is the source {source.name}, holds it or lies in it, and a source is never changed. Choose another -o."
+            f"it is, holds or lies in the source {source.name}, which is never changed. Choose another -o."
         )
 
 
@@ -68,7 +68,7 @@ def require_space(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise D4convError(
-            f"it needs about {needed / 1e6:,.1f} MB, but only {free / 1e6:,.1f} MB are free there. Free some space, or choose another -o."
+            f"it needs {needed / 1e6:,.1f} MB of space, and {free / 1e6:,.1f} are free. Free some, or choose another -o."
         )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def read_plan(beside: Beside, manifest: Manifest) -> Recorded:
     if len(vector) != sum(sidecar.plan.values()) or not 0 <= vector.min() <= vector.max() < max(rows, 256):
         raise ValueError("its plan does not fit its manifest")
     parts = dict(zip(sidecar.plan, np.split(vector, np.cumsum(list(sidecar.plan.values()))[:-1]), strict=True))
-    per_row = {
+    per_row: dict[str, Any] = {
         name: np.repeat(parts[f"{name}/values"].astype(dtype), np.diff(parts[f"{name}/starts"], append=rows))
         for name, dtype in _PER_ROW.items()
     }
@@ -121,7 +121,14 @@ def read_plan(beside: Beside, manifest: Manifest) -> Recorded:
     for key in (name[6:] for name in parts if name.startswith("patch/")):
         pairs = beside(f"{REPAIRED}/{key}").load()
         patches[key] = Patch(parts[f"patch/{key}"], pairs[:, 1], pairs[:, 0])
-    plan = Plan(*per_row.values(), sidecar.verdicts, events, patches, sidecar.questions, sidecar.tail_rewards)
+    plan = Plan(
+        **per_row,
+        verdicts=sidecar.verdicts,
+        events=events,
+        patches=patches,
+        questions=sidecar.questions,
+        tail_rewards=sidecar.tail_rewards,
+    )
     codes_known = (
         plan.end.max() <= max(End) and plan.aside.max() <= max(Aside) and plan.cause.max() <= len(plan.verdicts)
     )

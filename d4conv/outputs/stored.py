@@ -1,4 +1,4 @@
-"""Opening an output. It gives back every source row with the plan that was made for it, and is never segmented again."""
+"""Opening an output. It gives back every source row with its plan, and is never segmented again."""
 
 import json
 from collections.abc import Iterator
@@ -210,6 +210,6 @@ class _Merged(View):
         is_aside[self._rows[low:high] - start] = True
         if not len(values):
             return self._aside.read(low, high).astype(self.dtype, copy=False)
-        out = values.take(np.cumsum(~is_aside) - 1, axis=0)
+        out: Array = values.take(np.cumsum(~is_aside) - 1, axis=0)
         out[is_aside] = self._aside.read(low, high)
         return out

@@ -169,7 +169,8 @@ def _paths(axes: Axes, data: Segmented, positions: Array) -> None:
         if len(rows := rows[rows < shown]):
             crowded = len(rows) > 100 and marker != "o"
             axes.scatter(
-                *positions[rows].T,
+                positions[rows, 0],
+                positions[rows, 1],
                 s=size / (1 + crowded),
                 color=colour,
                 marker=marker,

@@ -1,5 +1,6 @@
 """What a plan did, in plain words."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -42,6 +43,11 @@ def counted(count: int, phrase: str) -> str:
     return f"{count:,} {phrase.format(s='s' * (count != 1), es='es' * (count != 1))}"
 
 
+def listed(items: Sequence[object], most: int, total: int = 0) -> str:
+    """The first few of `items`, which may be the first few of a `total`."""
+    return ", ".join(map(str, items[:most])) + ", ..." * (max(total, len(items)) > most)
+
+
 def deeds(plan: Plan) -> list[Deed]:
     found = [(str(event), plan.rows_of(event), phrase) for event, phrase in _EVENTS.items()]
     found += [(why.name.lower(), np.flatnonzero(plan.aside == int(why)), phrase) for why, phrase in _ASIDES.items()]
@@ -65,4 +71,4 @@ def caveats(data: Segmented) -> list[str]:
         passed_over |= {
             verdict.says: verdict.unusable for verdict in takewhile(lambda verdict: verdict.unusable, tried)
         }
-    return notes + [f"Evidence not used, as {why}: {says}." for says, why in passed_over.items()]
+    return notes + [f"Not used as evidence: {says} ({why})." for says, why in passed_over.items()]

@@ -151,4 +151,4 @@ def every(first: Rows, length: Rows, period: int) -> Rows:
     """The last row of each whole `period` inside each span, short of the span's own last row."""
     counts = (length - 1) // period
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.repeat(first, counts) + (within + 1) * period - 1
+    return np.asarray(np.repeat(first, counts) + (within + 1) * period - 1)

@@ -225,9 +225,9 @@ class _Planner:
         self.record(Event.SWITCH_JOINED, switches & joined)
         self.record(Event.TIMEOUT_JOINED, timeouts & ~switches & joined)
         self.record(Event.GOAL_TERMINAL, self.terminated & joined)
-        self.record(
-            Event.TERMINAL_CLEARED, frame.terminals & ~self.terminated & ~switches & (self.end != End.TIME_LIMIT)
-        )
+        cleared = frame.terminals & ~self.terminated
+        cleared[self.events.get(Event.TERMINAL_AT_LIMIT, [])] = False
+        self.record(Event.TERMINAL_CLEARED, cleared & ~(switches & joined))
 
     def ask_about_losses(self) -> None:
         final = self.aside == Aside.FINAL_OBSERVATION

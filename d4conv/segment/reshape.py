@@ -39,7 +39,7 @@ def _stop_at_success(plan: Plan) -> Plan:
     reached, first_goal = np.unique(episodes.first.searchsorted(goals, "right") - 1, return_index=True)
     end[goals[first_goal]] = End.TERMINATED
     rest = spans(goals[first_goal] + 1, (episodes.last + episodes.tail + 1)[reached], plan.rows)
-    events = {event: rows for event, rows in plan.events.items() if event != Event.GOAL_TERMINAL}
+    events = plan.events | {Event.GOAL_TERMINAL: goals[:0]}
     return replace(plan, end=end, aside=np.where(rest, np.uint8(Aside.AFTER_SUCCESS), plan.aside), events=events)
 
 
@@ -48,7 +48,7 @@ def _clear_goals(plan: Plan) -> Plan:
     episodes, goals = plan.episodes, plan.rows_of(Event.GOAL_TERMINAL)
     marked = np.unique(episodes.first.searchsorted(goals[plan.aside[goals] == 0], "right") - 1)
     cleared = spans(episodes.first[marked], episodes.last[marked] + 1, plan.rows) & plan.terminated & ~plan.unknown
-    events = {event: rows for event, rows in plan.events.items() if event != Event.GOAL_TERMINAL}
+    events = plan.events | {Event.GOAL_TERMINAL: goals[:0]}
     events[Event.TERMINAL_BY_OPTION] = np.union1d(plan.rows_of(Event.TERMINAL_BY_OPTION), np.flatnonzero(cleared))
     end = np.where(cleared & (plan.end != 0), np.uint8(End.CUT), plan.end)
     return replace(plan, end=end, terminated=plan.terminated & ~cleared, events=events)
@@ -63,9 +63,7 @@ def _split(plan: Plan, at: int | str) -> Plan:
         rows = plan.rows_of(Event.SWITCH_JOINED)
         rows = np.setdiff1d(rows[plan.aside[rows] == 0], episodes.last)
     end[rows] = End.SPLIT
-    joined = (Event.SWITCH_JOINED, Event.TIMEOUT_JOINED, Event.GOAL_TERMINAL)
-    events = {event: found[end[found] == 0] if event in joined else found for event, found in plan.events.items()}
-    return replace(plan, end=end, events=events)
+    return replace(plan, end=end)
 
 
 def _picked(plan: Plan, frame: Frame, choices: Choices, returns: Callable[[Plan], Array]) -> Mask:

@@ -71,10 +71,11 @@ class Segmented:
         for key, column in frame.columns.items():
             role, names = keys.role_of(key), (key, frame.origins.get(key, key))
             dropped = self.names(choices.drop, *names)
+            wanted = not dropped and (not choices.keep or self.names(choices.keep, *names))
             # Of the columns with a role, only parts of a dict observation can go, and only by --drop.
             if role == keys.OBSERVATION and (key == role or not dropped):
                 kept[key], kept[f"next/{key}"] = column, frame.columns.get(f"next/{key}", column)
-            elif role in (keys.ACTION, keys.REWARD) or (role is None and not dropped and (not choices.keep or self.names(choices.keep, *names))):
+            elif role in (keys.ACTION, keys.REWARD) or (role is None and wanted):
                 kept[key] = column
         if not any(keys.is_under(key, keys.OBSERVATION) for key in kept):
             raise D4convError("--drop names every part of the observation. Leave at least one.")

@@ -97,7 +97,7 @@ class Witness:
 
     def stale(self) -> tuple[Mask, Patch | None]:
         """The rows whose observation is a stale copy that cannot be restored, and the patch for those that can."""
-        repeats = self._repeat and self.evidence.holds(self._repeat)
+        repeats = self.evidence.holds(self._repeat) if self._repeat else None
         after_flag = shifted(self.flagged & self.inner, 1)
         stale = np.zeros_like(after_flag) if repeats is None else after_flag & shifted(repeats, 1)
         if self._state is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from d4conv.columns.base import ArrayColumn, Column
+from d4conv.columns.base import Array, ArrayColumn, Column
 from d4conv.columns.text import plain_value
 from d4conv.errors import parsing
 from d4conv.sources.groups import Groups, Piece
@@ -47,7 +47,8 @@ def read_groups(file: Hdf5File, paths: list[str]) -> Groups:
     groups = Groups(paths, lambda index, key, start, stop: file.read_rows(f"{paths[index]}/{key}", start, stop))
     declared = 0
     for path in paths:
-        pieces, attributes = {}, {}
+        pieces: dict[str, Piece] = {}
+        attributes: dict[str, Array] = {}
         for name, node in file.walk(path):
             attributes |= {f"{name}@{key}": value for key, value in file.attributes(node).items()}
             if isinstance(node, h5py.h5d.DatasetID):

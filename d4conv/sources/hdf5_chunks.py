@@ -82,7 +82,7 @@ class ChunkedColumn(Column):
                 data = b""
             if len(data) == size:
                 if _SHUFFLE in filters:
-                    data = np.stack(np.frombuffer(data, np.uint8).reshape(self._stored.itemsize, -1), axis=1)
+                    data = np.stack(list(np.frombuffer(data, np.uint8).reshape(self._stored.itemsize, -1)), axis=1)
                 return np.ndarray(self._chunk, self._stored, data)
         # Unwritten, stored without its filter, under another filter, or damaged.
         box = tuple(slice(first, first + side) for first, side in zip(corner, self._chunk, strict=True))

@@ -52,12 +52,15 @@ class Hdf5File:
     def names(self, path: str = "") -> list[str]:
         """The members of a group."""
         found: list[bytes] = []
-        h5py.h5g.open(self.root.id, encode_name(path or "/")).links.iterate(found.append)
+        group = h5py.h5g.open(self.root.id, encode_name(path or "/"))
+        group.links.iterate(found.append)
         return [name.decode("utf-8", "surrogateescape") for name in found]
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Any]]:
         """The group at `path` and all below it, through soft links: relative names with low-level objects."""
-        pending = [("", h5py.h5o.open(self.root.id, encode_name(path or "/")), ())]
+        pending: list[tuple[str, Any, tuple[Any, ...]]] = [
+            ("", h5py.h5o.open(self.root.id, encode_name(path or "/")), ())
+        ]
         seen = 0
         while pending:
             name, node, above = pending.pop()

@@ -126,7 +126,7 @@ def _by_key(name: str, items: list[dict[Any, Any]]) -> dict[str, Column]:
     limits.require(len(keys), limits.COLUMNS, f"keys in {name}")
     for key in keys:
         sample = next(item[key] for item in items if key in item)
-        blank = type(sample)() if isinstance(sample, dict | str | int | float | np.generic) else None
+        blank: Any = type(sample)() if isinstance(sample, dict | str | int | float | np.generic) else None
         blank = np.zeros_like(sample) if isinstance(sample, np.ndarray) else blank
         columns |= _unpacked(f"{name}/{key}", np.fromiter((item.get(key, blank) for item in items), object))
         present = np.array([key in item for item in items])
