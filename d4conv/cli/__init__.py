@@ -11,15 +11,22 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # Clean up as for Ctrl-C.
+    code = run(sys.argv[1:])
+    gc.freeze()  # Spares the collector a last walk over every module.
+    sys.exit(code)
 
+
+def run(arguments: list[str]) -> int | str | None:
+    """Carry out one command, and give its exit code."""
     from d4conv.cli.app import app
     from d4conv.cli.terminal import complain
     from d4conv.errors import D4convError
 
     try:
-        app(prog_name="d4conv")
+        app(arguments, prog_name="d4conv")
     except D4convError as error:
         complain(error)
-        sys.exit(2)
-    finally:
-        gc.freeze()  # Spares the collector a last walk over every module.
+        return 2
+    except SystemExit as stop:
+        return stop.code
+    return 0

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from d4conv import keys
-from d4conv.columns.base import Array, Mask, Rows
+from d4conv.columns.base import Array, Mask, Rows, shifted
 from d4conv.recipe.frame import Frame
 
 Mode = Literal["none", "same_step", "next_step", "unclear"]
@@ -33,13 +33,11 @@ def detect(frame: Frame, rows: Rows, differs: Mask, flagged: Mask, inner: Mask) 
     if rewards.take(rows[:8] + 1).any() or rewards.take(rows + 1).any():
         return without_dummies
     # Each following row could be a dummy. It is one if the reset comes after it, not before.
-    reading = _where_the_reset_is(frame, rows if frame.has_successors else rows[inner[rows + 1]])
-    if reading == "next_step" or frame.has_successors:
-        return reading
-    return "none"
+    reading = _where_the_reset_is(frame, rows if frame.has_successors else rows[inner[rows + 1]], flagged)
+    return without_dummies if reading == "same_step" else reading
 
 
-def _where_the_reset_is(frame: Frame, rows: Rows) -> Mode:
+def _where_the_reset_is(frame: Frame, rows: Rows, flagged: Mask) -> Mode:
     if not len(rows):
         return "unclear"
     row_bytes = sum(frame.columns[key].width for key in frame.under(keys.OBSERVATION)) * 8
@@ -60,7 +58,7 @@ def _where_the_reset_is(frame: Frame, rows: Rows) -> Mode:
         return "same_step"
     rewards = frame.columns[keys.REWARD]
     head = rewards.read(0, min(len(rewards), 4096))[:, 0]
-    zero_elsewhere = np.delete(head, rows[rows + 1 < len(head)] + 1) == 0
+    zero_elsewhere = head[~shifted(flagged[: len(head)], 1)] == 0
     if zero_elsewhere.mean() < 0.01 and (frame.has_successors or np.median(out_of) > np.median(into)):
         return "next_step"
     enough = frame.has_successors or len(rows) >= 3

@@ -154,7 +154,10 @@ class _Planner:
             for rows in followed
             if len(rows) or chosen != "detect"
         ]
-        if "unclear" in modes and "next_step" not in modes:
+        if "next_step" in modes or not frame.has_successors:
+            # One recorder has one habit. Without stored successors, only a clear case of dummies counts.
+            modes = [("next_step" if "next_step" in modes else "none") if mode == "unclear" else mode for mode in modes]
+        if "unclear" in modes:
             self.ask(
                 "auto_reset_unclear",
                 (kinds[0] | kinds[1]) & witness.inner,
@@ -164,7 +167,7 @@ class _Planner:
             )
         # A kind of flag that no row follows has no evidence of its own, and goes with the other.
         for kind, rows, mode in zip(kinds, followed, (modes * 2)[:2], strict=False):
-            if mode == "next_step" or (mode == "unclear" and "next_step" in modes):
+            if mode == "next_step":
                 dummies = rows[~differs[rows] & ~witness.flagged[rows + 1]] + 1
                 self.aside[dummies], self.end[dummies] = Aside.AUTO_RESET_DUMMY, End.NONE
                 self.unknown[dummies - 1] = self.unknown[dummies] = False
