@@ -38,7 +38,9 @@ def main(source, out, to):
         stripe = np.empty((min(chunk_shape[0], shape[0] - row), *shape[1:]), dtype)
         size = int(np.prod(chunk_shape)) * dtype.itemsize
         for chunk in chunks:
-            values = np.ndarray(chunk_shape, dtype, deflate.zlib_decompress(os.pread(reader, chunk.size, chunk.byte_offset), size))
+            values = np.ndarray(
+                chunk_shape, dtype, deflate.zlib_decompress(os.pread(reader, chunk.size, chunk.byte_offset), size)
+            )
             corner = (0, *chunk.chunk_offset[1:])
             part = stripe[tuple(slice(first, first + side) for first, side in zip(corner, chunk_shape, strict=True))]
             part[...] = values[tuple(map(slice, part.shape))]

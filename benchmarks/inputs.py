@@ -124,7 +124,11 @@ def episodes(columns):
 
 def write_ogbench(path, rows):
     c = plain(rows)
-    npz(path, {"observations": c["observations"], "actions": c["actions"], "terminals": c["timeouts"]}, np.savez_compressed)
+    npz(
+        path,
+        {"observations": c["observations"], "actions": c["actions"], "terminals": c["timeouts"]},
+        np.savez_compressed,
+    )
 
 
 def write_neorl2(path, rows):

@@ -43,7 +43,7 @@ def once(command):
 
 
 def side_by_side(commands, out, rounds):
-    """Each command's median time and highest memory. They take turns, and each starts with no `out` and a clean disk."""
+    """Each command's median time and highest memory. They take turns, from no `out` and a clean disk."""
     costs = [[] for _ in commands]
     for _ in range(rounds):
         for command, found in zip(commands, costs, strict=True):

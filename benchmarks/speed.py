@@ -100,11 +100,19 @@ class Suites:
 
         def cell(who, name):
             theirs, ours = found.get(f"torchrl {name}"), found.get(f"{who} {name}")
-            return "" if ours is None else f"{ours * 1e3:,.3g} ms" + (f" ({theirs / ours:.1f}x)" if theirs and who != "torchrl" else "")
+            return (
+                ""
+                if ours is None
+                else f"{ours * 1e3:,.3g} ms" + (f" ({theirs / ours:.1f}x)" if theirs and who != "torchrl" else "")
+            )
 
         names = [name.removeprefix("memmap ") for name in found if name.startswith("memmap ")]
         columns = [*(folder.name for folder in folders), "torchrl"]
-        table("Python calls", ["halfcheetah, 1M rows", *columns], ([f"`{name}`", *(cell(who, name) for who in columns)] for name in names))
+        table(
+            "Python calls",
+            ["halfcheetah, 1M rows", *columns],
+            ([f"`{name}`", *(cell(who, name) for who in columns)] for name in names),
+        )
 
     def readers(self):
         def rows():
@@ -131,7 +139,9 @@ class Suites:
             for kind, rows in shapes:
                 source, cells = self.source(kind, rows), []
                 for to in FORMATS:
-                    ours, floor = self.race(self.converting(source, to), self.floor(source, to), rounds=self.rounds if rows < 10**5 else 1)
+                    ours, floor = self.race(
+                        self.converting(source, to), self.floor(source, to), rounds=self.rounds if rows < 10**5 else 1
+                    )
                     cells.append(f"{ours} ({floor.seconds:.2f} s)")
                 yield kind, f"{rows:,}", *cells
 
@@ -150,7 +160,10 @@ class Suites:
             for to in FORMATS:
                 source = self.folder / "source-v0"
                 once(d4conv("convert", self.source("antmaze"), "-o", source, "--to", to))
-                runs = [self.converting(source, "memmap"), *(d4conv(name, source) for name in ("inspect", "diff", "check"))]
+                runs = [
+                    self.converting(source, "memmap"),
+                    *(d4conv(name, source) for name in ("inspect", "diff", "check")),
+                ]
                 yield to, *self.race(*runs, call("load", source), rounds=1)
                 remove(source)
 

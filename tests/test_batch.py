@@ -81,7 +81,9 @@ def test_a_dask_cluster_survives_a_killed_worker(cli, folder, cluster):
         killer = threading.Thread(target=kill_the_worker_that_waits, daemon=True)
         killer.start()
         holding.wait()
-        result = cli("convert", "in/a.hdf5", "in/b.npz", "-o", "out", "--scheduler", cluster.scheduler_address, "--json")
+        result = cli(
+            "convert", "in/a.hdf5", "in/b.npz", "-o", "out", "--scheduler", cluster.scheduler_address, "--json"
+        )
         killer.join()
         assert set(client.run(os.getpid).values()) != set(workers.values())
     assert statuses(result) == {"a.hdf5": "converted", "b.npz": "converted"}

@@ -36,13 +36,16 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def checksum_is(monkeypatch, digest, size=None):
-    monkeypatch.setitem(catalog.entries(), ID, msgspec.structs.replace(catalog.entries()[ID], sha256=digest, bytes=size))
+    monkeypatch.setitem(
+        catalog.entries(), ID, msgspec.structs.replace(catalog.entries()[ID], sha256=digest, bytes=size)
+    )
 
 
 @pytest.fixture
 def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.content, server.answers, server.asked = save(demo("hopper")).read_bytes(), {}, []
+        server.handle_error = lambda request, address: None  # The client hangs up on bad answers.
         checksum_is(monkeypatch, hashlib.sha256(server.content).hexdigest(), len(server.content))
         monkeypatch.setenv("D4CONV_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("D4CONV_MIRROR_URL", f"http://127.0.0.1:{server.server_port}/mirror")

@@ -119,7 +119,8 @@ class _Comparison:
         self.reasons = np.zeros(frame.rows, np.uint8)
         self.terminal_reasons = np.full(frame.rows, Reason.UNEXPLAINED, np.uint8)
         for event in (Event.TERMINAL_CLEARED, Event.TERMINAL_AT_LIMIT, Event.SWITCH_JOINED):
-            self.terminal_reasons[plan.rows_of(event)] = Reason.TERMINAL_CHANGED
+            rows = plan.rows_of(event)
+            self.terminal_reasons[rows[frame.terminals[rows]]] = Reason.TERMINAL_CHANGED
         self.terminal_reasons[plan.rows_of(Event.TERMINAL_BY_OPTION)] = Reason.CHANGED_BY_OPTION
 
     def run(self, damage: list[str]) -> Diff:

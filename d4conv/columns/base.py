@@ -113,17 +113,21 @@ class ArrayColumn(Column):
 
 def any_in_row(mask: Mask) -> Mask:
     """`mask.any` over all but the first axis. NumPy's is slow on short rows, and these masks are mostly empty."""
+    width = math.prod(mask.shape[1:])
+    if width in (1, 2, 4, 8):
+        return np.asarray(np.ascontiguousarray(mask).reshape(-1).view(f"u{width}") != 0)
     if np.count_nonzero(mask) > len(mask):
-        return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
+        return np.asarray(np.einsum("ij->i", mask.reshape(len(mask), width)))  # The sum of booleans is their OR.
     found = np.zeros(len(mask), bool)
-    found[np.flatnonzero(mask) // max(1, math.prod(mask.shape[1:]))] = True
+    found[np.flatnonzero(mask) // max(1, width)] = True
     return found
 
 
 def rows_differ(left: Array, right: Array) -> Mask:
     """Which rows hold different values. A NaN equals a NaN."""
     differ = any_in_row(left != right)
-    if left.dtype.kind in "fc" and differ.any():
+    count = np.count_nonzero(differ)
+    if left.dtype.kind in "fc" and count and (8 * count < len(differ) or np.isnan(left).any()):
         a, b = left[differ], right[differ]
         differ[differ] = any_in_row((a != b) & ((a == a) | (b == b)))
     return differ

@@ -1,5 +1,6 @@
 """One HDF5 file in D4RL's own layout, with true next observations and a flag on every episode's last row."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from d4conv.columns.base import Array, Column
 from d4conv.columns.text import encoded
 from d4conv.errors import DamagedError, parsing
 from d4conv.outputs import manifest as manifests
-from d4conv.outputs.hdf5_values import FILE_OPTIONS, storage_of, system_errors
+from d4conv.outputs.hdf5_target import DatasetWriter, Hdf5Target, storage_of, stored_bytes, system_errors
 from d4conv.outputs.manifest import File, Manifest, Stored
 from d4conv.outputs.sinks import READ_ONLY, Append, Sink, flush
 from d4conv.outputs.writer import Output
@@ -36,19 +37,19 @@ _CHECKSUM, _DIGITS = f"{_BESIDE}_d4conv/checksum", 16
 class _FileSink(Sink):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.file = h5py.File(path, "x", **FILE_OPTIONS)
+        self.target = Hdf5Target(path)
 
     def dataset(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Append:
-        dataset, written = self.file.create_dataset(name, shape, dtype), 0
+        self.target.reserve(stored_bytes(math.prod(shape), dtype))
+        parent, _, leaf = name.rpartition("/")
+        writer = DatasetWriter(self.target, leaf, dtype)
+        with system_errors():
+            writer.begin(self.target.file.require_group(parent or "/").id, shape)
 
         def append(values: Array) -> None:
-            nonlocal written
             with system_errors():
-                if not shape:
-                    dataset[()] = values
-                elif values.size:
-                    dataset[written : written + len(values)] = values.reshape(len(values), *shape[1:])
-                    written += len(values)
+                writer.append(np.ascontiguousarray(values, dtype))
+            self.target.write_out()
 
         return append
 
@@ -57,12 +58,14 @@ class _FileSink(Sink):
 
     def finish(self, describe: Callable[[dict[str, File]], Manifest]) -> Manifest:
         described = describe({})
+        text, file = manifests.encode(described), self.target.file
+        self.target.reserve(len(text))
         with system_errors():
-            self.file.attrs[manifests.NAME] = np.bytes_(manifests.encode(described))
-            offset = self.file.create_dataset(_CHECKSUM, data=np.zeros(_DIGITS, np.uint8)).id.get_offset()
-            self.file.close()
-        with self.path.open("r+b") as file:
-            os.pwrite(file.fileno(), _checksum_around(self.path, offset), offset)
+            file.attrs[manifests.NAME] = np.bytes_(text)
+            offset = file.create_dataset(_CHECKSUM, data=np.zeros(_DIGITS, np.uint8)).id.get_offset()
+        self.target.close()
+        with self.path.open("r+b") as closed:
+            os.pwrite(closed.fileno(), _checksum_around(self.path, offset), offset)
         self.path.chmod(self.path.stat().st_mode & READ_ONLY)
         flush(self.path)
         return described
@@ -131,7 +134,7 @@ class D4rlOutput(Output):
             shape = (rows,) if key == keys.REWARD else (rows, *stored.shape)
             self._arrays[key] = self.sink.dataset(stored.path, shape, dtype), convert
         if keys.REWARD not in self.columns:
-            self.sink.file.create_dataset("rewards", (rows,), np.float32, fillvalue=np.nan)
+            self.sink.target.file.create_dataset("rewards", (rows,), np.float32, fillvalue=np.nan)
 
     def add(self, batch: Batch) -> None:
         timeouts = batch.last if self._time_out_all else batch[keys.TRUNCATED][:, 0]
@@ -140,6 +143,7 @@ class D4rlOutput(Output):
         self._dropped += int(np.count_nonzero(timeouts | (batch.source_rows == self._last_row)))
         for key, (append, convert) in self._arrays.items():
             append(convert(batch[key]))
+        self.sink.target.flush_behind()
 
     def end(self) -> list[str]:
         """`metadata/*` goes back to its own place as well, for code that reads a policy's weights from there."""
@@ -153,8 +157,8 @@ class D4rlOutput(Output):
         return notes + ["The layout needs rewards, so they are NaN."] * (keys.REWARD not in self.columns)
 
     def abandon(self) -> None:
-        with suppress(AttributeError, OSError, RuntimeError):
-            self.sink.file.close()
+        if hasattr(self, "sink"):
+            self.sink.target.abandon()
 
     @staticmethod
     def read(path: Path, manifest: Manifest) -> Callable[[str], Column]:

@@ -1,16 +1,15 @@
 """A Minari dataset in HDF5 storage, written directly: Minari's own writer spends most of its time on chunking."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5p, h5s, h5t
+from h5py import h5a, h5g, h5p, h5t
 
 from d4conv import keys
 from d4conv.columns.base import Array, Column
@@ -18,7 +17,15 @@ from d4conv.columns.text import encoded
 from d4conv.columns.views import Joined
 from d4conv.errors import D4convError
 from d4conv.outputs import minari_spaces
-from d4conv.outputs.hdf5_values import FILE_OPTIONS, storage_of, system_errors
+from d4conv.outputs.hdf5_target import (
+    DatasetWriter,
+    Hdf5Target,
+    space_of,
+    storage_of,
+    stored_bytes,
+    system_errors,
+    untimed,
+)
 from d4conv.outputs.manifest import Manifest, Stored
 from d4conv.outputs.sidecar import stored_plan
 from d4conv.outputs.sinks import FolderSink
@@ -36,6 +43,8 @@ _TOPS = {
 }
 _FLAGS = {keys.TERMINATED: "terminations", keys.TRUNCATED: "truncations"}
 _MAIN = "data/main_data.hdf5"
+_STRUCTURE_BYTES = 1024
+"""More than HDF5 needs for one group or dataset."""
 _INHERITED = ("env_spec", "eval_env_spec", "author", "author_email", "code_permalink", "algorithm_name", "requirements",
               "description", "ref_min_score", "ref_max_score", "num_episodes_average_score")  # fmt: skip
 
@@ -61,44 +70,26 @@ def folder_name(name: str) -> str:
     return name if re.fullmatch(r".+-v(0|[1-9][0-9]*)", name) else f"{name}-v0"
 
 
-@lru_cache(maxsize=4096)
-def _space(shape: tuple[int, ...]) -> Any:
-    return h5s.create_simple(shape)
-
-
-def _untimed(kind: Any) -> Any:
-    properties = h5p.create(kind)
-    properties.set_obj_track_times(False)
-    return properties
-
-
 class _Stream:
     """One array of every episode. It takes rows in any portions, and has `spare` more of them than steps."""
 
-    def __init__(self, path: str, shape: list[int], dtype: np.dtype[Any], spare: int) -> None:
-        self._path, self._shape, self._spare = path.encode(), tuple(shape), spare
-        self._stored, self._in_memory = h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
-        self._properties = _untimed(h5p.DATASET_CREATE)
-        self._dataset: Any = None
-        self._filled = 0
+    def __init__(self, writer: DatasetWriter, shape: list[int], spare: int) -> None:
+        self._writer, self._shape, self._spare, self._lacking = writer, shape, spare, 0
 
     def add(self, group: Any, steps: int, values: Array) -> int:
         """Write as many of `values` as this episode still lacks, and say how many that was."""
-        rows = steps + self._spare
-        part = values[: rows - self._filled]
-        if not self._filled:
-            self._dataset = h5d.create(group, self._path, self._stored, _space((rows, *self._shape)), self._properties)
-        if len(part) == rows:
-            self._dataset.write(h5s.ALL, h5s.ALL, part, self._in_memory)
-        else:
-            h5py.Dataset(self._dataset)[self._filled : self._filled + len(part)] = part.reshape(len(part), *self._shape)
-        self._filled = (self._filled + len(part)) % rows
+        if not self._lacking:
+            self._lacking = steps + self._spare
+            self._writer.begin(group, (self._lacking, *self._shape))
+        part = values[: self._lacking]
+        self._writer.append(part)
+        self._lacking -= len(part)
         return len(part)
 
 
 class MinariOutput(Output):
     sink: FolderSink
-    _file: Any = None
+    _target: Hdf5Target
 
     def lay_out(self) -> dict[str, Stored]:
         """Every other column is an info. `infos[t]` goes with `observations[t]`, so one that was recorded after its
@@ -116,22 +107,30 @@ class MinariOutput(Output):
                 columns[f"next/{key}"] = self.stored(f"next/{key}", f"infos/{path}", True, True)
         return columns
 
+    def _arrays(self) -> dict[str, Stored]:
+        """What each episode's group holds. A `next/` twin shares its column's array."""
+        arrays = {key: Stored(name, "bool", []) for key, name in _FLAGS.items()}
+        arrays[keys.REWARD] = Stored("rewards", "float32", [])
+        twins = {f"next/{key}" for key in self.data.closed}
+        return arrays | {key: stored for key, stored in self.columns.items() if key not in twins}
+
     def begin(self, path: Path) -> None:
         self.sink = FolderSink(path)
         (path / _MAIN).parent.mkdir()
-        self._file = h5py.File(path / _MAIN, "x", **FILE_OPTIONS)
-        self._properties = _untimed(h5p.GROUP_CREATE)
+        self._target = Hdf5Target(path / _MAIN)
+        self._properties = untimed(h5p.GROUP_CREATE)
         self._number, self._group = -1, None
         self._extremes: dict[str, tuple[float, float]] = {}
         self._streams: dict[str, tuple[_Stream, Callable[[Array], Array]]] = {}
-        for key, name in _FLAGS.items():
-            self._streams[key] = _Stream(name, [], np.dtype(bool), 0), np.ascontiguousarray
-        self._streams[keys.REWARD] = _Stream("rewards", [], np.dtype(np.float32), 0), np.ascontiguousarray
-        for key, stored in self.columns.items():
-            if not (key.startswith("next/") and key[5:] in self.data.closed):
+        self._step_bytes = 0
+        for key, stored in self._arrays().items():
+            convert: Callable[[Array], Array] = np.ascontiguousarray
+            dtype = np.dtype(stored.dtype)
+            if key in self.columns:
                 dtype, convert = storage_of(key, self.data.kept[key], self.closed_dtype(key))
-                shape = [] if key == keys.REWARD else stored.shape
-                self._streams[key] = _Stream(stored.path, shape, dtype, stored.closed), convert
+            shape = [] if key == keys.REWARD else stored.shape
+            self._streams[key] = _Stream(DatasetWriter(self._target, stored.path, dtype), shape, stored.closed), convert
+            self._step_bytes += stored_bytes(math.prod(shape), dtype)
         paths = (Path(stored.path) for stored in self.columns.values())
         self._subgroups = sorted({str(above).encode() for path in paths for above in list(path.parents)[:-1]})
         self._spaces()  # Refuses now what Minari has no space for.
@@ -142,17 +141,21 @@ class MinariOutput(Output):
         parts = [(stream, convert(self._values(batch, key))) for key, (stream, convert) in self._streams.items()]
         taken = [0] * len(parts)
         numbers = np.arange(batch.episode[0], batch.episode[-1] + 1)
+        lengths = self.data.plan.episodes.length[numbers]
+        structure = (len(parts) + len(self._subgroups) + 1) * _STRUCTURE_BYTES
+        self._target.reserve(int(((lengths + 1) * self._step_bytes + structure)[numbers != self._number].sum()))
         with system_errors():
-            for number, steps in zip(numbers.tolist(), self.data.plan.episodes.length[numbers].tolist(), strict=True):
+            for number, steps in zip(numbers.tolist(), lengths.tolist(), strict=True):
                 if number != self._number:
                     self._number, self._group = number, self._new_group(number, steps)
                 for index, (stream, values) in enumerate(parts):
                     taken[index] += stream.add(self._group, steps, values[taken[index] :])
+        self._target.flush_behind()
 
     def _new_group(self, number: int, steps: int) -> Any:
-        group = h5g.create(self._file.id, b"episode_%d" % number, gcpl=self._properties)
+        group = h5g.create(self._target.file.id, b"episode_%d" % number, gcpl=self._properties)
         for name, value in ((b"id", number), (b"total_steps", steps)):
-            h5a.create(group, name, h5t.NATIVE_INT64, _space(())).write(np.array(value, np.int64), h5t.NATIVE_INT64)
+            h5a.create(group, name, h5t.NATIVE_INT64, space_of(())).write(np.array(value, np.int64), h5t.NATIVE_INT64)
         for name in self._subgroups:
             h5g.create(group, name, gcpl=self._properties)
         return group
@@ -202,7 +205,7 @@ class MinariOutput(Output):
     def end(self) -> list[str]:
         with system_errors():
             self._restore_episode_attributes()
-            self._file.close()
+        self._target.close()
         data, entry = self.data, self.data.lineage.entry
         has_images = any(stored.dtype == "uint8" and len(stored.shape) > 1 for stored in self.columns.values())
         has_rewards = keys.REWARD in self.columns
@@ -232,15 +235,15 @@ class MinariOutput(Output):
         for name, column in frame.metadata.items():
             if re.match(r"episodes@(seed$|options/)", name) and column.vocabulary and len(column) == len(starts):
                 values = column.vocabulary.decode(column.load())
+                self._target.reserve(len(values) * _STRUCTURE_BYTES)
                 for number in np.flatnonzero(np.isin(first, starts)).tolist():
                     with suppress(TypeError):  # None, or something that only the manifest can hold.
                         value = values[starts.searchsorted(first[number])]
-                        self._file[f"episode_{number}"].attrs[name.partition("@")[2]] = value
+                        self._target.file[f"episode_{number}"].attrs[name.partition("@")[2]] = value
 
     def abandon(self) -> None:
-        with suppress(OSError, RuntimeError):
-            if self._file:
-                self._file.close()
+        if hasattr(self, "_target"):
+            self._target.abandon()
 
     @staticmethod
     def read(path: Path, manifest: Manifest) -> Callable[[str], Column]:

@@ -68,7 +68,7 @@ def require_space(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise D4convError(
-            f"it needs {needed / 1e6:,.1f} MB of space, and {free / 1e6:,.1f} are free. Free some, or choose another -o."
+            f"it needs {needed / 1e6:,.1f} MB of space, and {free / 1e6:,.1f} are free. Free some, or change -o."
         )
 
 

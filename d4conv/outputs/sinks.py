@@ -17,6 +17,8 @@ from d4conv.outputs import manifest
 from d4conv.outputs.manifest import File, Manifest
 
 Append = Callable[[Array], None]
+_WAITING_BYTES = 1 << 18
+"""The most that one file holds back. Of thousands of files, the later ones hold back less."""
 READ_ONLY = 0o444
 """tensordict maps its files writable, so an in-place operation on a loaded tensor would change the dataset."""
 
@@ -45,23 +47,34 @@ class Sink(ABC):
 
 
 class _Growing:
-    """A file that is hashed as it grows, and open only while it does."""
+    """A file that is hashed as it grows, and open only while it does. Small parts wait to be written together."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._hasher, self._size = path, checksums.Hasher(), 0
+    def __init__(self, path: Path, patience: int) -> None:
+        self._path, self._patience, self._hasher, self._size = path, patience, checksums.Hasher(), 0
+        self._waiting = bytearray()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
 
     def write(self, data: bytes | memoryview) -> None:
         self._hasher.update(data)
-        with self._path.open("ab") as file:
-            file.write(data)
-            if hasattr(os, "posix_fadvise") and len(data) > 1 << 16:
+        self._size += len(data)
+        if len(self._waiting) + len(data) < self._patience:
+            self._waiting += data
+        else:
+            self._append(data)
+
+    def _append(self, data: bytes | memoryview) -> None:
+        with self._path.open("ab", buffering=0) as file:
+            for part in (memoryview(self._waiting), memoryview(data)):
+                while part:
+                    part = part[file.write(part) :]
+            if hasattr(os, "posix_fadvise"):
                 # This starts the write to disk now, beside the inflating, in place of one long wait at the end.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        self._size += len(data)
+        self._waiting = bytearray()
 
-    def record(self) -> File:
+    def close(self) -> File:
+        self._append(b"")
         return File(self._size, self._hasher.hexdigest())
 
 
@@ -72,7 +85,9 @@ class FolderSink(Sink):
         self._files: dict[str, _Growing] = {}
 
     def _begin(self, name: str) -> _Growing:
-        self._files[name] = _Growing(self.path / name)
+        self._files[name] = _Growing(
+            self.path / name, min(_WAITING_BYTES, 16 * _WAITING_BYTES // (len(self._files) + 1))
+        )
         return self._files[name]
 
     def put(self, name: str, content: bytes) -> None:
@@ -91,11 +106,11 @@ class FolderSink(Sink):
 
     def finish(self, describe: Callable[[dict[str, File]], Manifest]) -> Manifest:
         files = {
-            name: self._files[name].record() if name in self._files else _record(self.path / name)
+            name: self._files[name].close() if name in self._files else _record(self.path / name)
             for name in checksums.files_below(self.path)
         }
         described = describe(files)
-        self.put(manifest.NAME, manifest.encode(described))
+        (self.path / manifest.NAME).write_bytes(manifest.encode(described))
         paths = [self.path / name for name in (*files, manifest.NAME)]
         for path in paths:
             if path.suffix != ".json":

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from d4conv import keys
-from d4conv.columns.base import Array, Mask, Rows
+from d4conv.columns.base import Array, Mask, Rows, mask_of
 from d4conv.columns.scan import Block, scan
 from d4conv.segment.segmented import Segmented
 
@@ -25,17 +25,32 @@ class Batch:
         return len(self._kept)
 
     @cached_property
+    def _episodes(self) -> slice:
+        """Those that have a transition here."""
+        low, high = (
+            self._data.plan.episodes.first.searchsorted(self.source_rows[[0, -1]], "right") if len(self) else (1, 0)
+        )
+        return slice(low - 1, high)
+
+    def _marks(self, rows: Rows) -> Mask:
+        inside = rows[(rows >= self.block.start) & (rows < self.block.stop)]
+        return mask_of(self.source_rows.searchsorted(inside), len(self))
+
+    @cached_property
     def episode(self) -> Rows:
-        first = self._data.plan.episodes.first
-        low, high = first.searchsorted([self.block.start, self.block.stop])
-        edges = self.source_rows.searchsorted(first[low:high])
-        return np.repeat(np.arange(low - 1, high), np.diff(edges, prepend=0, append=len(self)))
+        starts = self.source_rows.searchsorted(self._data.plan.episodes.first[self._episodes])
+        return np.repeat(np.arange(self._episodes.start, self._episodes.stop), np.diff(starts, append=len(self)))
+
+    @cached_property
+    def first(self) -> Mask:
+        """Which transitions begin their episode."""
+        return self._marks(self._data.plan.episodes.first[self._episodes])
 
     @cached_property
     def last(self) -> Mask:
         """Which transitions end their episode."""
         episodes = self._data.plan.episodes
-        return np.asarray(self.source_rows + 1 == episodes.first[self.episode] + episodes.length[self.episode])
+        return self._marks(episodes.first[self._episodes] + episodes.length[self._episodes] - 1)
 
     def _select(self, values: Array) -> Array:
         return values if len(values) == len(self) else values.take(self._kept, axis=0)
@@ -79,11 +94,6 @@ class Batch:
             values[unknown] = self._own(state)[rows[unknown]]
         return values
 
-    @cached_property
-    def first(self) -> Mask:
-        """Which transitions begin their episode."""
-        return np.asarray(self.source_rows == self._data.plan.episodes.first[self.episode])
-
     def closed(self, key: str) -> Array:
         """The values of `key`, and after each episode's last the one that goes with its final observation.
 
@@ -106,10 +116,10 @@ class Batch:
         return self._inserted(key, np.flatnonzero(self.first), initials)
 
     def _inserted(self, key: str, before: Rows, extra: Array) -> Array:
-        values = self[key]
-        if not len(before):
+        values, rows = (self[key], np.arange(len(self))) if key.startswith("next/") else (self._own(key), self._kept)
+        if not len(before) and len(rows) == len(values):
             return values
-        out = values.take(np.insert(np.arange(len(self)), before, 0), axis=0)
+        out = values.take(np.insert(rows, before, 0), axis=0)
         out[before + np.arange(len(before))] = extra
         return out
 

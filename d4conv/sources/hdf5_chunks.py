@@ -64,7 +64,9 @@ class ChunkedColumn(Column):
     @cached_property
     def _places(self) -> dict[Corner, Any]:
         chunks: list[Any] = []
-        if self._filters is not None:
+        # With one unlimited axis that is not the first, HDF5 1.14 and 2.0 list chunks under the wrong corners.
+        unlimited = [axis for axis, side in enumerate(self._dataset.maxshape) if side is None]
+        if self._filters is not None and (len(unlimited) != 1 or unlimited == [0]):
             try:
                 self._dataset.id.chunk_iter(chunks.append)
             except (OSError, RuntimeError, ValueError):

@@ -35,7 +35,7 @@ def read(path: Path, external: bool) -> Table:
             with archive.open(member) as stream:
                 shape, fortran, dtype = read_npy_header(stream)
                 if dtype.hasobject:
-                    columns |= _unpacked(name, pickles.load(stream))
+                    columns |= _unpacked(name, pickles.load(stream, name))
                     continue
                 start = stream.tell()
             if start + np.prod(shape, dtype=object) * dtype.itemsize != member.file_size:

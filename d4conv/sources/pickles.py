@@ -51,19 +51,23 @@ class Record:
 
 
 class _Reader(pickle.Unpickler):
+    def __init__(self, stream: IO[bytes], what: str) -> None:
+        super().__init__(stream)
+        self._what = what
+
     def find_class(self, module: str, name: str) -> Any:
         if not _ALLOWED.fullmatch(f"{module}.{name}"):
             raise D4convError(
-                f"its pickle asks for {module}.{name}, which is not on the allow-list; d4conv runs no code from a "
-                "file. If you trust it, load it yourself and save its arrays with numpy.savez."
+                f"the pickle of {self._what} asks for {module}.{name}, which is not on the allow-list; d4conv runs no "
+                "code from a file. If you trust it, load it yourself and save its arrays with numpy.savez."
             )
         return type(name, (Record,), {"kind": name})
 
 
-def load(stream: IO[bytes]) -> Any:
+def load(stream: IO[bytes], what: str) -> Any:
     """The pickled value, made of built-in values, arrays and records."""
-    with parsing("the pickle"):
-        return _Builder().build(_Reader(stream).load(), 0)
+    with parsing(f"the pickle of {what}"):
+        return _Builder().build(_Reader(stream, what).load(), 0)
 
 
 class _Builder:

@@ -16,7 +16,7 @@ from d4conv.sources.table import Table, admit
 
 def read(path: Path, external: bool) -> Table:
     with path.open("rb") as stream:
-        buffer = pickles.load(stream)
+        buffer = pickles.load(stream, "the buffer")
     if not isinstance(buffer, pickles.Record) or not buffer.kind.endswith("ReplayBuffer"):
         raise D4convError("it is a pickle, but no Stable-Baselines3 replay buffer. Save its arrays with numpy.savez.")
     with parsing("the replay buffer"):

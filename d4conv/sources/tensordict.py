@@ -156,7 +156,7 @@ def _non_tensor(name: str, folder: Path, batch: tuple[int, ...], stacked: bool) 
 
     def values() -> Column:
         with parsing(name):
-            data = _non_tensor_data(folder, stacked)
+            data = _non_tensor_data(name, folder, stacked)
             if not stacked:
                 return ArrayColumn(np.broadcast_to(np.fromiter([data], object), rows))
             return ArrayColumn(_flattened(data, batch))
@@ -164,12 +164,12 @@ def _non_tensor(name: str, folder: Path, batch: tuple[int, ...], stacked: bool) 
     return Deferred((rows,), np.dtype(object), values)
 
 
-def _non_tensor_data(folder: Path, stacked: bool) -> Any:
+def _non_tensor_data(name: str, folder: Path, stacked: bool) -> Any:
     meta = _json(folder / "meta.json")
     if "data" in meta and not (stacked and isinstance(meta["data"], str)):
         return meta["data"]
     with (folder / ("pickle.pkl" if stacked else "other.pickle")).open("rb") as stream:
-        data = pickles.load(stream)
+        data = pickles.load(stream, name)
     return data if stacked else data["data"]
 
 

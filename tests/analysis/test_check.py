@@ -75,7 +75,10 @@ def test_a_probable_reset_is_advice_and_cuts_nothing(cli):
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_one_flipped_byte_anywhere_in_an_output_is_found(cli, to):
-    out, rng = d4conv.convert(save(flat(9, [4], [7], infos__a=np.ones(9))), "out-v0", to=to).out, np.random.default_rng(0)
+    out, rng = (
+        d4conv.convert(save(flat(9, [4], [7], infos__a=np.ones(9))), "out-v0", to=to).out,
+        np.random.default_rng(0),
+    )
     for path in [out] * 40 if out.is_file() else [path for path in out.rglob("*") if path.is_file()]:
         whole = path.read_bytes()
         damaged = bytearray(whole)

@@ -49,7 +49,10 @@ def test_a_terminal_that_is_no_termination(cli):
 
 
 @pytest.mark.parametrize("name", ["antmaze", "maze2d", "hopper"])
-@pytest.mark.parametrize("setting", ["reward_shift=-1", "clip_actions=0.5", "episodes=0", "split=9", "goals=stop", "goals=clear", "flags=face_value"])
+@pytest.mark.parametrize(
+    "setting",
+    ["reward_shift=-1", "clip_actions=0.5", "episodes=0", "split=9", "goals=stop", "goals=clear", "flags=face_value"],
+)
 def test_options_explain_what_they_change(cli, real_qlearning, name, setting):
     found = cli.json("diff", f"demo:{name}", "--set", setting)
     assert (found["unexplained"], found["theirs"]) == (0, len(real_qlearning(demo(name))["rewards"]))

@@ -13,11 +13,13 @@ D4CONV = [sys.executable, "-m", "d4conv"]
 
 def on_a_terminal(*arguments, **environment):
     ours, theirs = pty.openpty()
-    environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | {"TERM": "xterm"} | environment
+    environment = (
+        {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | {"TERM": "xterm"} | environment
+    )
     child = subprocess.Popen([*D4CONV, *arguments], stdout=theirs, stderr=theirs, env=environment)
     os.close(theirs)
     seen = b""
-    with open(ours, "rb", buffering=0) as terminal:
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
         try:
             while part := terminal.read(4096):
                 seen += part
@@ -56,13 +58,15 @@ def test_an_ascii_terminal():
 
 @pytest.mark.parametrize("command", [["convert"], ["inspect"], ["recipes", "draft"]])
 def test_text_from_the_data_cannot_drive_the_terminal(cli, command):
-    result = cli(*command, save(flat(3, **{"[red]\x1b]0;x\x07": np.ones(3)})))
+    result = cli(*command, save(flat(3, **{"[red]\x1b]0;x\x07": np.ones(3)}), "[red]\x1b]0;x\x07.hdf5"))
     assert "[red]\\x1b]0;x\\x07" in result.out
     assert result.out.replace("\n", "").isprintable()
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, d4conv.cli; d4conv.cli.run(['convert', '--help']); print({'numpy', 'h5py'} & set(sys.modules))"
+    script = (
+        "import sys, d4conv.cli; d4conv.cli.run(['convert', '--help']); print({'numpy', 'h5py'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 

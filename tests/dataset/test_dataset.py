@@ -48,7 +48,9 @@ def test_n_steps_equal_a_plain_loop_and_stop_at_goal_terminals(terminals, n_step
         last = row
         while last - row + 1 < n_step and not (one["terminations"][last] or one["truncations"][last]):
             last += 1
-        assert found["rewards"][row] == pytest.approx(sum(0.9**k * r for k, r in enumerate(one["rewards"][row : last + 1])))
+        assert found["rewards"][row] == pytest.approx(
+            sum(0.9**k * r for k, r in enumerate(one["rewards"][row : last + 1]))
+        )
         assert (found["next_observations"][row] == one["next_observations"][last]).all()
         assert found["terminations"][row] == one["terminations"][last]
 

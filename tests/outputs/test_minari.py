@@ -16,7 +16,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def test_it_goes_into_the_store_with_t_plus_one_rows_and_reference_scores():
-    source = save(demo("hopper") | {"infos/word": np.array(["", "é"] * 4000)[: len(demo("hopper")["rewards"])]}, "hopper_medium-v2.hdf5")
+    source = save(
+        demo("hopper") | {"infos/word": np.array(["", "é"] * 4000)[: len(demo("hopper")["rewards"])]},
+        "hopper_medium-v2.hdf5",
+    )
     d4conv.convert(source, to="minari")
     theirs, ours = minari.load_dataset("hopper_medium-v2"), d4conv.load(source)
     assert theirs.total_steps == len(ours)

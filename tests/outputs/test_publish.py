@@ -91,7 +91,9 @@ def test_a_disk_that_fills_up_leaves_the_old_output(to, room):
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
-    assert (done.returncode, done.stderr.count("\n"), "could not be written" in done.stderr) == (2, 1, True), done.stderr
+    assert (done.returncode, done.stderr.count("\n"), "could not be written" in done.stderr) == (2, 1, True), (
+        done.stderr
+    )
     assert (files_of("."), listing()) == (before, ["out-v0"])
 
 
@@ -99,8 +101,8 @@ STOPPING = """
 import os, sys
 from d4conv.cli import main
 from d4conv.outputs import publish, sidecar
-owner, name = {{"writing": (sidecar.SidecarWriter, "add"), "before": (publish, "_exchange"), "after": (publish, "flush")}}[{0!r}]
-setattr(owner, name, lambda *arguments: os.kill(os.getpid(), {1}))
+moments = dict(writing=(sidecar.SidecarWriter, "add"), before=(publish, "_exchange"), after=(publish, "flush"))
+setattr(*moments[{0!r}], lambda *arguments: os.kill(os.getpid(), {1}))
 main()
 """
 

@@ -87,7 +87,9 @@ def test_slices_stay_inside_episodes():
 
 def test_ids_and_done_flags_agree():
     # https://github.com/pytorch/rl/issues/2659
-    d4conv.convert(save(flat(150, successors=np.arange(1, 151), traj_ids=np.arange(150) // 50)), "out", auto_reset="none")
+    d4conv.convert(
+        save(flat(150, successors=np.arange(1, 151), traj_ids=np.arange(150) // 50)), "out", auto_reset="none"
+    )
     stored = TensorStorage(TensorDict.load_memmap("out"))
     for how in ({"traj_key": "episode"}, {"end_key": ("next", "done")}):
         buffer = ReplayBuffer(storage=stored, sampler=SliceSampler(slice_len=50, **how), batch_size=2000)
@@ -111,5 +113,7 @@ def test_one_step_of_iql_has_finite_gradients():
 
 
 def test_converting_never_imports_torch():
-    script = "import d4conv, sys; d4conv.convert('demo:maze2d'); print({'torch', 'minari', 'matplotlib'} & set(sys.modules))"
+    script = (
+        "import d4conv, sys; d4conv.convert('demo:maze2d'); print({'torch', 'minari', 'matplotlib'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -10,7 +10,11 @@ from tests.tables import flat, save, without
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [("demo:antmaze", ["goal terminal", "before a reset (7)"]), ("demo:maze2d", ["goal switch"]), ("demo:hopper", ["true ends (14)"])],
+    [
+        ("demo:antmaze", ["goal terminal", "before a reset (7)"]),
+        ("demo:maze2d", ["goal switch"]),
+        ("demo:hopper", ["true ends (14)"]),
+    ],
 )
 def test_the_figure_marks_what_each_family_has(cli, source, words):
     cli.json("inspect", source, "--plot", "figure.svg")
@@ -19,7 +23,12 @@ def test_the_figure_marks_what_each_family_has(cli, source, words):
 
 @pytest.mark.parametrize(
     "columns",
-    [flat(2), flat(3, timeouts=[0, 1, 2]), flat(4, rewards=np.full(4, np.nan)), without(flat(6, [2, 5], None), "rewards")],
+    [
+        flat(2),
+        flat(3, timeouts=[0, 1, 2]),
+        flat(4, rewards=np.full(4, np.nan)),
+        without(flat(6, [2, 5], None), "rewards"),
+    ],
 )
 def test_a_picture_of_an_odd_file(cli, columns):
     cli.json("inspect", save(columns, "$\\odd$.npz"), "--plot", "figure.png", "--html", "page.html")
@@ -42,7 +51,9 @@ class Page(HTMLParser):
 
 def test_the_page_is_one_file_in_which_text_stays_text(cli):
     name = "<script>alert(1)<script>"
-    cli.json("inspect", save(flat(6, timeouts=[2], **{name: np.full(6, np.nan)}), "<marquee>.hdf5"), "--html", "page.html")
+    cli.json(
+        "inspect", save(flat(6, timeouts=[2], **{name: np.full(6, np.nan)}), "<marquee>.hdf5"), "--html", "page.html"
+    )
     page = Page("page.html")
     assert not page.tags & {"script", "marquee"}
     assert all(words in page.text for words in (name, "<marquee>.hdf5", "non_finite", "qlearning_dataset"))

@@ -38,7 +38,11 @@ def test_values_change_only_when_asked():
 
 @pytest.mark.parametrize(
     ("options", "extras"),
-    [({"drop": "infos/*"}, ["logits"]), ({"drop": ["info/a", "logits"]}, ["info/b"]), ({"keep": "infos"}, ["info/a", "info/b"])],
+    [
+        ({"drop": "infos/*"}, ["logits"]),
+        ({"drop": ["info/a", "logits"]}, ["info/b"]),
+        ({"keep": "infos"}, ["info/a", "info/b"]),
+    ],
 )
 def test_keeping_and_dropping(options, extras):
     assert load(THREE, **options).columns[4:] == extras
@@ -47,7 +51,10 @@ def test_keeping_and_dropping(options, extras):
 def test_the_manifest_records_every_choice(cli):
     cli.json("convert", save(THREE), "-o", "out", "--set", "split=2", "--set", " Reward-Shift = -1", "--drop", "logits")
     manifest = json.loads(Path("out/d4conv.json").read_text())
-    assert (manifest["choices"], manifest["dropped"]) == ({"split": 2, "reward_shift": -1, "drop": ["logits"]}, ["logits"])
+    assert (manifest["choices"], manifest["dropped"]) == (
+        {"split": 2, "reward_shift": -1, "drop": ["logits"]},
+        ["logits"],
+    )
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def test_gym_v1_replay_has_float_flags_and_useless_qpos(cli):
 
 def hand(lengths, width, motors, terminals=(), timeouts=(), at_rest=True):
     rng = np.random.default_rng(2)
-    states = np.concatenate([rng.normal(0, 0.01, (n, width)).cumsum(0) + rng.uniform(-0.3, 0.3, width) for n in lengths])
+    states = np.concatenate(
+        [rng.normal(0, 0.01, (n, width)).cumsum(0) + rng.uniform(-0.3, 0.3, width) for n in lengths]
+    )
     speeds = rng.normal(size=(len(states), 30))
     speeds[np.cumsum(lengths) - lengths] *= not at_rest
     return flat(states, terminals, timeouts, actions=rng.uniform(-1, 1, (len(states), motors)), infos__qvel=speeds)
@@ -79,7 +81,10 @@ def test_a_new_target_ends_a_pen_episode_and_only_a_drop_terminates():
     columns["observations"][:, 24:27] = [0, -0.2, 0.25]
     columns["observations"][440:, 26] = np.linspace(0.25, 0.08, 10)
     data = load(columns)
-    assert (data.recipe, outline(data)) == ("adroit-pen", [(0, 199, "timeout"), (200, 199, "cut"), (400, 50, "terminated")])
+    assert (data.recipe, outline(data)) == (
+        "adroit-pen",
+        [(0, 199, "timeout"), (200, 199, "cut"), (400, 50, "terminated")],
+    )
 
 
 @pytest.mark.parametrize("with_infos", [True, False])

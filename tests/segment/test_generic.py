@@ -97,7 +97,11 @@ def test_terminals_at_the_longest_length_are_a_question():
     path = save(flat(8, terminals=[2, 5, 7], timeouts=None))
     with pytest.raises(d4conv.AmbiguousError, match=r"time_limit=3.*time_limit=none"):
         d4conv.load(path)
-    assert outline(d4conv.load(path, time_limit=3)) == [(0, 2, "time_limit"), (3, 2, "time_limit"), (6, 2, "terminated")]
+    assert outline(d4conv.load(path, time_limit=3)) == [
+        (0, 2, "time_limit"),
+        (3, 2, "time_limit"),
+        (6, 2, "terminated"),
+    ]
     assert terminated_rows(d4conv.load(path, time_limit="none")) == [2, 5, 7]
 
 

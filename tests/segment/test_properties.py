@@ -53,7 +53,9 @@ def test_rows_balance_and_no_transition_crosses_a_reset(columns):
     assert batch["source_row"].tolist() == np.flatnonzero(wanted).tolist()
 
 
-@given(recordings() | faulty_families(), st.sampled_from(FORMATS), st.integers(1, 12), st.integers(1, 4), st.integers(1, 9))
+@given(
+    recordings() | faulty_families(), st.sampled_from(FORMATS), st.integers(1, 12), st.integers(1, 4), st.integers(1, 9)
+)
 def test_the_result_does_not_depend_on_blocks_chunks_or_threads(columns, to, block_rows, threads, chunk_rows):
     with tempfile.TemporaryDirectory(dir=".") as folder, pytest.MonkeyPatch.context() as patch:
         plain, chunked = (Path(folder, name) for name in ("plain", "chunked"))
@@ -62,7 +64,9 @@ def test_the_result_does_not_depend_on_blocks_chunks_or_threads(columns, to, blo
         with h5py.File(plain / "data.hdf5") as source, h5py.File(chunked / "data.hdf5", "w") as file:
             for key, values in columns.items():
                 chunks = (min(chunk_rows, len(values)), 1)[: values.ndim]
-                file.create_dataset(key, data=source[key][()], dtype=source[key].dtype, chunks=chunks, compression="gzip")
+                file.create_dataset(
+                    key, data=source[key][()], dtype=source[key].dtype, chunks=chunks, compression="gzip"
+                )
         patch.setattr(scan, "BLOCK_ROWS", block_rows)
         patch.setattr("d4conv.sources.hdf5_file._SMALL_CHUNK_BYTES", 0)
         patch.setenv("D4CONV_THREADS", str(threads))

@@ -53,7 +53,7 @@ def test_a_cut_download(cli, name):
         (flat(5) | {"terminals": [0, 0, np.nan, 0, 1]}, "terminals is nan at row 2"),
         (flat(5) | {"rewards": np.ones((5, 2))}, "one number a row"),
         (flat(5, successors=np.ones((5, 2))), "differ in shape"),
-        (flat(5, Observations=np.ones(5), obs=np.ones(5)) | {"observations": 1}, "recipes draft data.hdf5"),
+        (without(flat(5), "obs") | {"obs": np.ones(5), "observation": np.ones(5)}, "recipes draft data.hdf5"),
     ],
 )
 def test_columns_that_make_no_dataset(cli, command, columns, cause):

@@ -25,7 +25,18 @@ def layouts(draw):
             "compression": draw(st.sampled_from([None, "gzip", "gzip", "lzf"])),
             "shuffle": draw(st.booleans()),
             "fletcher32": not draw(st.integers(0, 4)),
-            "maxshape": draw(st.sampled_from([None, (None, *shape[1:]), (None,) * len(shape), (*shape[:-1], None)])),
+            "maxshape": draw(
+                st.sampled_from(
+                    [
+                        None,
+                        (None, *shape[1:]),
+                        (None,) * len(shape),
+                        (*shape[:-1], None),
+                        (50,) * len(shape),
+                        (None, 9, 9)[: len(shape)],
+                    ]
+                )
+            ),
         }
     return options | {"fillvalue": draw(st.sampled_from([None, 1]))}
 
@@ -53,7 +64,9 @@ def test_direct_reading_equals_h5py(options, user_block, version, oversized, dat
         found = column.read(start, stop)
         assert found.dtype.isnative
         assert (found.shape, found.tolist()) == (wanted.shape, wanted.tolist())
-        assert column.read_features(start, stop, slice(1, 3)).tolist() == wanted.reshape(-1, column.width)[:, 1:3].tolist()
+        assert (
+            column.read_features(start, stop, slice(1, 3)).tolist() == wanted.reshape(-1, column.width)[:, 1:3].tolist()
+        )
 
 
 def test_plain_gzip_is_inflated_without_h5py(monkeypatch):
@@ -94,11 +107,17 @@ def test_scalar_observations_and_discrete_actions_keep_their_dtypes(dtype):
     states = {key: CLEAN[key][:, 0].astype(dtype) for key in ("observations", "next_observations")}
     data = load(CLEAN | states | {"actions": np.arange(6)})
     episode = data.episodes[0]
-    assert (episode.observations.dtype, episode.observations.tolist(), episode.actions.tolist()) == (dtype, [0, 1, 2], [0, 1])
+    assert (episode.observations.dtype, episode.observations.tolist(), episode.actions.tolist()) == (
+        dtype,
+        [0, 1, 2],
+        [0, 1],
+    )
 
 
 def test_dict_observations():
-    parts = {f"{key}/{part}": CLEAN[key] * factor for key in CLEAN if "obs" in key for part, factor in (("a", 0), ("b", 1))}
+    parts = {
+        f"{key}/{part}": CLEAN[key] * factor for key in CLEAN if "obs" in key for part, factor in (("a", 0), ("b", 1))
+    }
     data = load({key: values for key, values in CLEAN.items() if "obs" not in key} | parts | {"timeouts": np.zeros(6)})
     assert outline(data) == [(0, 2, "terminated"), (2, 1, "reset"), (3, 3, "end_of_data")]
     assert data.episodes[1].observations["b"].tolist() == [[10], [11]]

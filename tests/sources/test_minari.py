@@ -32,7 +32,9 @@ def episode(steps, **infos):
         "mission": [["", "é a", "b"][step % 3] for step in time],
     }
     flags = {"terminations": time[1:] == steps, "truncations": np.zeros(steps, bool)}
-    return EpisodeBuffer(seed=steps, observations=observations, actions=time[1:] % 2, rewards=time[1:] / 2, infos=infos, **flags)
+    return EpisodeBuffer(
+        seed=steps, observations=observations, actions=time[1:] % 2, rewards=time[1:] / 2, infos=infos, **flags
+    )
 
 
 def create(buffers, storage="hdf5", space=SPACE, **options):

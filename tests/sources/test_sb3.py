@@ -42,7 +42,9 @@ def test_a_second_call_of_learn_resets_without_a_flag():
 
 def test_actions_are_scaled_back_to_what_the_env_saw():
     _, logs = fill(SAC, lambda: gym.make("Pendulum-v1"), 1, 20)
-    assert d4conv.load("buffer.pkl").transitions()["actions"] == pytest.approx(np.array([s[4] for s in logs[0]]), abs=1e-6)
+    assert d4conv.load("buffer.pkl").transitions()["actions"] == pytest.approx(
+        np.array([s[4] for s in logs[0]]), abs=1e-6
+    )
 
 
 def test_dict_observations():
@@ -60,7 +62,9 @@ def test_dict_observations():
 @pytest.mark.parametrize("size", [900, 70])
 def test_a_memory_saving_buffer_asks_and_then_never_bootstraps_from_a_start(size):
     saving = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
-    model, logs = fill(DQN, lambda: gym.make("MountainCar-v0", max_episode_steps=20), 1, 110, buffer_size=size, **saving)
+    model, logs = fill(
+        DQN, lambda: gym.make("MountainCar-v0", max_episode_steps=20), 1, 110, buffer_size=size, **saving
+    )
     assert model.replay_buffer.observations[100 % size, 0].tolist() != logs[0][99][1]
     with pytest.raises(d4conv.AmbiguousError, match="time_limit=20"):
         d4conv.load("buffer.pkl")

@@ -139,7 +139,9 @@ def test_odd_keys_and_bfloat16():
     assert (outline(data), data.episodes[0][data.columns[-1]].tolist()) == ([(0, 2, "terminated")], [1.5, -2])
 
 
-@pytest.mark.parametrize(("damage", "cause"), [(Path.unlink, "is missing"), (lambda p: p.write_bytes(b"1"), "cut short")])
+@pytest.mark.parametrize(
+    ("damage", "cause"), [(Path.unlink, "is missing"), (lambda p: p.write_bytes(b"1"), "cut short")]
+)
 def test_a_missing_or_short_file(cli, damage, cause):
     steps(4, extra=torch.ones(4)).memmap("batch")
     damage(Path("batch/extra.memmap"))

@@ -30,7 +30,10 @@ def test_robomimic_groups_are_episodes_in_numeric_order_and_dones_repeat():
 
 def test_robomimic_without_next_obs():
     episode = d4conv.load(robomimic(with_successors=False)).episodes[1]
-    assert (episode.observations["joint"][:, 0].tolist(), episode.final_observation_known) == ([10, 11, 12, 13, 13], False)
+    assert (episode.observations["joint"][:, 0].tolist(), episode.final_observation_known) == (
+        [10, 11, 12, 13, 13],
+        False,
+    )
 
 
 def test_robomimic_filter_masks(cli):
@@ -57,13 +60,19 @@ def test_dsrl_keeps_costs():
 def test_neorl2():
     columns = flat([0, 1, 5, 6], [1], [3], [1, 2, 6, 7])
     names = ("obs", "action", "reward", "done", "truncated", "next_obs")
-    data = load({name: values.astype("f4").reshape(4, 1) for name, values in zip(names, columns.values(), strict=True)}, "n.npz")
+    data = load(
+        {name: values.astype("f4").reshape(4, 1) for name, values in zip(names, columns.values(), strict=True)}, "n.npz"
+    )
     assert (data.recipe, outline(data)) == ("neorl2", [(0, 2, "terminated"), (2, 2, "timeout")])
 
 
 def test_in_d3rlpys_layout_only_the_last_row_terminates():
     data = load(flat(7, [2, 3], None, episode_terminals=marks(7, [3, 6]).astype("f4"), discrete_action=False))
-    assert (data.recipe, outline(data), terminated_rows(data)) == ("d3rlpy", [(0, 4, "terminated"), (4, 2, "timeout")], [3])
+    assert (data.recipe, outline(data), terminated_rows(data)) == (
+        "d3rlpy",
+        [(0, 4, "terminated"), (4, 2, "timeout")],
+        [3],
+    )
 
 
 def test_episode_starts():
