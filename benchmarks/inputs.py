@@ -1,4 +1,4 @@
-"""Make one benchmark input: `python -m benchmarks.inputs KIND ROWS PATH`.
+"""Make benchmark inputs: `python -m benchmarks.inputs KIND ROWS PATH [KIND ROWS PATH ...]`.
 
 The values are synthetic and as incompressible as real ones. Keys, dtypes, chunking and flag faults are those of the
 real formats, and each format that has a writer of its own is written by it.
@@ -222,4 +222,5 @@ def main(kind, rows, path):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    for at in range(1, len(sys.argv), 3):
+        main(sys.argv[at], int(sys.argv[at + 1]), Path(sys.argv[at + 2]).absolute())

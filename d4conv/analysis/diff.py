@@ -262,7 +262,8 @@ class _Comparison:
 
 def _differ(left: Array, right: Array) -> Mask:
     """In float32, which is what `qlearning_dataset` returns, unless one side is coarser still."""
-    floats = [side.dtype.itemsize for side in (left, right) if side.dtype.kind == "f"]
+    kinds = left.dtype.kind + right.dtype.kind
+    floats = [side.dtype.itemsize for side in (left, right) if side.dtype.kind == "f" and "c" not in kinds]
     with np.errstate(all="ignore"):
         return rows_differ(
             *(side.astype(f"f{min(4, *floats)}", copy=False) if floats else side for side in (left, right))

@@ -21,7 +21,8 @@ def _write(text: str, error: bool = False) -> None:
     if stream is None:
         return
     try:
-        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding) + "\n")
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
         stream.flush()
     except BrokenPipeError:  # The reader has seen enough. The work and the exit code stand.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -98,7 +99,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], indent: int = 0)
 
 def bars(counts: Sequence[int]) -> str:
     """A histogram on one line. Any count above zero shows."""
-    levels = " ▁▂▃▄▅▆▇█" if sys.stdout and sys.stdout.encoding.lower().startswith("utf") else " .:-=+*#@"
+    levels = " ▁▂▃▄▅▆▇█" if sys.stdout and (sys.stdout.encoding or "utf-8").lower().startswith("utf") else " .:-=+*#@"
     return f"|{''.join(levels[math.ceil(8 * count / max(counts))] for count in counts)}|"
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from d4conv.columns.base import Array, Column
 
 _WINDOWS, _WINDOW_ROWS = 8, 2048
+_LARGEST = 1e12
+"""Beyond this a value is a sentinel or damage, and would swamp the fit."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Dynamics:
 
 def _stacked(before: Array, actions: Array, after: Array) -> Array:
     parts = [before, actions, np.ones((len(before), 1)), after]
-    return np.hstack([part.reshape(len(before), -1) for part in parts], dtype=np.float64, casting="unsafe")
+    return np.hstack([part.reshape(len(before), -1).real for part in parts], dtype=np.float64, casting="unsafe")
 
 
 def fit(observations: Column, actions: Column) -> Dynamics | None:
@@ -42,10 +44,17 @@ def fit(observations: Column, actions: Column) -> Dynamics | None:
         windows.append(_stacked(states[:-1], actions.read(start, stop), states[1:]))
     width = observations.width
     table = np.concatenate([np.empty((0, 2 * width + actions.width + 1)), *windows])
-    table = table[(np.abs(table) < 1e100).all(axis=1)]
+    table = table[(np.abs(table) < _LARGEST).all(axis=1)]
     if len(table) < 20 or not table[:, :width].std(axis=0).any():
         return None
 
+    try:
+        return _fitted(table, width)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _fitted(table: Array, width: int) -> Dynamics:
     # Both maps are linear in a row of the table, so they fold into one matrix at the end.
     spread = table[:, : -width - 1].std(axis=0)
     to_inputs = np.eye(table.shape[1])[:, :-width]

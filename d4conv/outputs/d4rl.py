@@ -90,10 +90,11 @@ def is_intact(path: Path) -> bool:
     return False
 
 
-def read_flags(path: Path) -> tuple[Array, Array]:
+def read_flags(path: Path, rows: int) -> tuple[Array, Array]:
     with parsing("this output"):
         file = Hdf5File(path)
-        return open_array(file, "terminals").load(), open_array(file, "timeouts").load()
+        terminals, timeouts = (open_array(file, name).load().reshape(rows) != 0 for name in ("terminals", "timeouts"))
+        return terminals, timeouts
 
 
 def open_array(file: Hdf5File, name: str) -> Column:

@@ -1,6 +1,7 @@
 """Opening an output. It gives back every source row with its plan, and is never segmented again."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -116,6 +117,8 @@ class StoredOutput:
                     continue
                 if len(column) != plan.transitions:
                     raise ValueError(f"{key} has {len(column):,} rows in place of {plan.transitions:,}")
+                if column.width != (width := math.prod(stored.shape) if stored else 1):
+                    raise ValueError(f"{key} has {column.width:,} values a row in place of {width:,}")
                 if stored:
                     column = reshaped(column, tuple(stored.shape))
                     if column.dtype != (dtype := np.dtype(stored.dtype)):
@@ -178,7 +181,9 @@ class StoredOutput:
         kept, end = plan.aside == 0, np.zeros(plan.transitions, np.uint8)
         end[plan.episodes.offsets[1:] - 1] = plan.episodes.end
         nothing = np.zeros_like(end)
-        frame = Frame(columns, {}, *read_flags(self.path), np.empty(0, np.int64), np.array([len(end) - 1]), True)
+        frame = Frame(
+            columns, {}, *read_flags(self.path, len(end)), np.empty(0, np.int64), np.array([len(end) - 1]), True
+        )
         return replace(
             self.segmented(), frame=frame, plan=Plan(end, nothing, plan.terminated[kept], plan.unknown[kept], nothing)
         )

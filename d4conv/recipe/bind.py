@@ -78,16 +78,26 @@ def _per_row(table: Table, roles: Roles, cast: Cast) -> list[str]:
         if role in cast and lengths[cast[role][""]] != rows:
             del cast[role]
     states, successors = cast["observation"], cast.get("next_observation", cast["observation"])
-    shapes = [{path: table.columns[name].shape[1:] for path, name in side.items()} for side in (states, successors)]
-    if shapes[0] != shapes[1]:
+    if (
+        len(
+            {
+                frozenset((path, _kind(table.columns[name])) for path, name in side.items())
+                for side in (states, successors)
+            }
+        )
+        > 1
+    ):
         found = [
-            ", ".join(f"{name} {list(table.columns[name].shape)}" for name in side.values())
-            for side in (states, successors)
+            ", ".join(f"{name} {_kind(table.columns[name])}" for name in side.values()) for side in (states, successors)
         ]
-        raise D4convError(f"its observations and their successors differ in shape: {' against '.join(found)}.")
+        raise D4convError(f"its observations and their successors differ in shape or kind: {' against '.join(found)}.")
     per_row = [name for name, length in lengths.items() if length == rows]
     limits.require(sum(table.columns[name].row_bytes for name in per_row), limits.ROW_BYTES, "bytes in one row")
     return per_row
+
+
+def _kind(column: Column) -> str:
+    return ("text" if column.is_text else "complex" if column.dtype.kind == "c" else "") + str(list(column.shape))
 
 
 def _one_number(name: str, column: Column, what: str) -> Column:

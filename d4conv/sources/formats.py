@@ -26,15 +26,17 @@ def is_hdf5(path: Path) -> bool:
     return False
 
 
+def _holds(folder: Path, *patterns: str) -> bool:
+    return folder.is_dir() and any(any(folder.glob(pattern)) for pattern in patterns)
+
+
 _READERS: dict[str, Callable[[Path], bool]] = {
     "npz": lambda path: path.is_file() and _head(path).startswith(b"PK"),
     "hdf5": is_hdf5,
     "sb3": lambda path: path.is_file() and _head(path).startswith(b"\x80"),
-    "tensordict": lambda path: (path / "meta.json").is_file() or (path / "storage/storage_metadata.json").is_file(),
-    "minari": lambda path: any(
-        (data / "metadata.json").is_file() and any((data / first).exists() for first in ("main_data.hdf5", "0"))
-        for data in (path, path / "data")
-    ),
+    # Any one of a folder's own files is enough, so that a missing one is reported, not the rest taken for datasets.
+    "tensordict": lambda path: _holds(path, "meta.json", "*.memmap", "storage/*meta*.json"),
+    "minari": lambda path: any(_holds(data, "main_data.hdf5", "0/part-0.*") for data in (path, path / "data")),
 }
 """The module of each format, with its test. Only the one that is needed is imported."""
 

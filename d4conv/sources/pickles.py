@@ -7,7 +7,9 @@ own unpickling runs, since it trusts a pickle's dtype flags and sizes.
 
 import math
 import pickle
+import pickletools
 import re
+from itertools import islice
 from typing import IO, Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from d4conv import limits
 from d4conv.columns.base import Array
 from d4conv.errors import D4convError, parsing
 
+_OPCODES_CHECKED = 20_000
 _ALLOWED = re.compile(
     r"""numpy\.(dtype|ndarray)
     | numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)
@@ -67,7 +70,20 @@ class _Reader(pickle.Unpickler):
 def load(stream: IO[bytes], what: str) -> Any:
     """The pickled value, made of built-in values, arrays and records."""
     with parsing(f"the pickle of {what}"):
+        _require_plausible_sizes(stream)
         return _Builder().build(_Reader(stream, what).load(), 0)
+
+
+def _require_plausible_sizes(stream: IO[bytes]) -> None:
+    """The unpickler allocates whatever a pickle declares. A replay buffer has far fewer opcodes than are looked at."""
+    start = stream.tell()
+    try:
+        for opcode, argument, position in islice(pickletools.genops(stream), _OPCODES_CHECKED):
+            if opcode.name.endswith("PUT") and argument > (position or 0):  # type: ignore[operator]
+                raise ValueError(f"it numbers an object {argument}")
+    except MemoryError as error:
+        raise ValueError("it declares an array larger than this machine's memory") from error
+    stream.seek(start)
 
 
 class _Builder:

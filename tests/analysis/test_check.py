@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import d4conv
+from benchmarks.resets import of_rollout
 from d4conv.segment.batches import Batch
 from tests.tables import FORMATS, demo, flat, save, without
 
@@ -66,11 +67,16 @@ def test_the_catalog_knows_the_limit_and_the_checksum(cli):
 
 
 def test_a_probable_reset_is_advice_and_cuts_nothing(cli):
-    ends = np.flatnonzero(demo("hopper")["terminals"] | demo("hopper")["timeouts"])
-    columns = without(demo("hopper"), "next", "t")
-    path = save(columns | {flag: np.zeros(len(columns["rewards"])) for flag in ("terminals", "timeouts")})
-    assert findings(cli, path)["probable_reset"] == ("advice", len(ends), ends[:5].tolist())
+    columns = without(demo("antmaze"), "infos", "t") | {flag: np.zeros(8008) for flag in ("terminals", "timeouts")}
+    path = save(columns | {"actions": columns["actions"][:, :2]})
+    assert findings(cli, path)["probable_reset"] == ("advice", 7, [1000, 2001, 3002, 4003, 5004])
     assert len(d4conv.load(path).episodes) == 1
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "MountainCarContinuous-v0"])
+def test_the_advice_on_real_dynamics_is_precise(name):
+    resets, alarms, hits = of_rollout(name, 5000, seed=1)
+    assert alarms == hits >= 0.9 * resets > 0
 
 
 @pytest.mark.parametrize("to", FORMATS)
