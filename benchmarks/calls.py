@@ -1,6 +1,6 @@
 """Python calls on a dataset that is already open, beside TorchRL's: `python -m benchmarks.calls FOLDER...`.
 
-The first folder is a tensordict output. Both sides return the same six fields, as torch tensors.
+The first folder is a tensordict output. TorchRL samples it as it is, and trimmed to the fields that d4conv returns.
 """
 
 import json
@@ -33,13 +33,15 @@ def side_by_side(calls, seconds=0.1, rounds=7):
 def main(folders):
     fields = ["observation", "action", *(("next", key) for key in ("observation", "reward", "terminated", "truncated"))]
     stored, rng = TensorDict.load_memmap(folders[0]), np.random.default_rng(0)
-    uniform = ReplayBuffer(storage=TensorStorage(stored.select(*fields)), batch_size=256)
-    sampler = SliceSampler(slice_len=8, traj_key="episode", cache_values=True)
-    sliced = ReplayBuffer(storage=TensorStorage(stored.select(*fields, "episode")), sampler=sampler, batch_size=256)
-    calls = {"torchrl sample": uniform.sample, "torchrl sample_slices": sliced.sample}
+    calls = {}
+    for name, kept in (("TorchRL", stored), ("TorchRL, trimmed", stored.select(*fields, "episode"))):
+        samplers = {"sample": None, "sample_slices": SliceSampler(slice_len=8, traj_key="episode", cache_values=True)}
+        for call, sampler in samplers.items():
+            calls[f"{name} {call}"] = ReplayBuffer(storage=TensorStorage(kept), sampler=sampler, batch_size=256).sample
     for folder in folders:
         data = d4conv.load(folder)
-        loader = DataLoader(data.torch_dataset(), batch_size=256)
+        data.transitions()  # So that no side pays for the first read from disk.
+        loader = DataLoader(data.torch_dataset(), None, sampler=[rng.integers(len(data), size=256).tolist()])
         ours = {
             "sample": lambda data=data: data.sample(256, rng, torch=True),
             "sample_slices": lambda data=data: data.sample_slices(32, 8, rng, torch=True),

@@ -31,7 +31,8 @@ def of_source(source):
     return data.lineage.recipe, score(data.frame.columns, data.plan.end != 0)
 
 
-def of_rollout(name, rows=30_000, seed=0):
+def rollout(name, rows, seed):
+    """Observations, actions, and which rows end an episode."""
     env, log = gym.make(name), []
     state, _ = env.reset(seed=seed)
     env.action_space.seed(seed)
@@ -40,8 +41,12 @@ def of_rollout(name, rows=30_000, seed=0):
         successor, _, terminated, truncated, _ = env.step(action)
         log.append((state, action, terminated or truncated))
         state = env.reset()[0] if terminated or truncated else successor
-    states, actions, ends = map(np.array, zip(*log, strict=True))
-    return score({"observation": ArrayColumn(states), "action": ArrayColumn(actions)}, ends)
+    return tuple(map(np.array, zip(*log, strict=True)))
+
+
+def of_rollouts(name):
+    runs = (rollout(name, rows, seed) for seed, rows in enumerate((30_000, 5_000, 10_000, 2_000)))
+    return sum(score({"observation": ArrayColumn(s), "action": ArrayColumn(a)}, ends) for s, a, ends in runs)
 
 
 def report(title, scores):
@@ -58,7 +63,7 @@ def main(sources):
         by_recipe[recipe] = by_recipe.get(recipe, 0) + counts
     if sources:
         report(f"{len(sources)} files, by recipe", dict(sorted(by_recipe.items())))
-    report("Rollouts", {name: of_rollout(name) for name in CLASSIC + MUJOCO * bool(find_spec("mujoco"))})
+    report("Rollouts", {name: of_rollouts(name) for name in CLASSIC + MUJOCO * bool(find_spec("mujoco"))})
 
 
 if __name__ == "__main__":

@@ -99,20 +99,17 @@ class Suites:
         found = json.loads(done.stdout.splitlines()[-1])
 
         def cell(who, name):
-            theirs, ours = found.get(f"torchrl {name}"), found.get(f"{who} {name}")
+            theirs, seconds = found.get(f"TorchRL {name}"), found.get(f"{who} {name}")
             return (
                 ""
-                if ours is None
-                else f"{ours * 1e3:,.3g} ms" + (f" ({theirs / ours:.1f}x)" if theirs and who != "torchrl" else "")
+                if seconds is None
+                else f"{seconds * 1e3:,.3g} ms" + (f" ({theirs / seconds:.1f}x)" if theirs else "")
             )
 
         names = [name.removeprefix("memmap ") for name in found if name.startswith("memmap ")]
-        columns = [*(folder.name for folder in folders), "torchrl"]
-        table(
-            "Python calls",
-            ["halfcheetah, 1M rows", *columns],
-            ([f"`{name}`", *(cell(who, name) for who in columns)] for name in names),
-        )
+        columns = [*(folder.name for folder in folders), "TorchRL", "TorchRL, trimmed"]
+        rows = ([f"`{name}`", *(cell(who, name) for who in columns)] for name in names)
+        table("Python calls", ["halfcheetah, 1M rows", *columns], rows)
 
     def readers(self):
         def rows():

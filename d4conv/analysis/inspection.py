@@ -8,10 +8,11 @@ import numpy as np
 from d4conv.columns.base import Array
 from d4conv.errors import D4convError
 from d4conv.segment import account
-from d4conv.segment.plan import Aside, End, Verdict
+from d4conv.segment.plan import Aside, End, Event, Verdict
 from d4conv.segment.segmented import Segmented
 
 BINS = 24
+_SCORES_AT_GOALS = "Returns count every step at the goal. D4RL scores stop at the first, as --set goals=stop does."
 SortKey = Literal["episode", "length", "return", "end"]
 
 
@@ -24,7 +25,7 @@ class ColumnInfo(msgspec.Struct, frozen=True):
 
 
 class Spread(msgspec.Struct, frozen=True):
-    """Of the finite values. The histogram's bins are equal, from `min` to `max`."""
+    """Of the finite values. The histogram's bins are equal, and reach from `min` to `max`."""
 
     min: float
     median: float
@@ -77,8 +78,10 @@ def spread(values: Array | None) -> Spread | None:
     if values is None or not len(values := values[np.abs(values) < 1e300].astype(np.float64)):
         return None
     low, high = float(values.min()), float(values.max())
-    bins = np.minimum((values - low) / ((high - low) or 1) * BINS, BINS - 1).astype(np.int64)
-    return Spread(low, float(np.median(values)), float(values.mean()), high, np.bincount(bins, minlength=BINS).tolist())
+    # Whole numbers get bins of a whole width, or some bins would span more of them than others.
+    width = np.ceil((high - low + 1) / BINS) if (values == np.rint(values)).all() else ((high - low) or 1) / BINS
+    bins = np.minimum((values - low) / width, BINS - 1).astype(np.int64)
+    return Spread(low, float(np.median(values)), float(values.mean()), high, np.bincount(bins).tolist())
 
 
 def raw_cut(data: Segmented) -> RawCut:
@@ -94,6 +97,7 @@ def inspect(data: Segmented) -> Inspection:
     plan, lineage, frame, returns = data.plan, data.lineage, data.frame, data.known_returns
     ends = np.bincount(plan.episodes.end, minlength=len(End))
     entry = lineage.entry
+    scored = bool(entry and entry.has_scores)
     columns = [
         ColumnInfo(
             key,
@@ -117,13 +121,13 @@ def inspect(data: Segmented) -> Inspection:
         {end.name.lower(): int(ends[end]) for end in End if ends[end]},
         spread(plan.episodes.length),
         spread(returns),
-        spread(entry.normalized(returns)) if entry and entry.has_scores and returns is not None else None,
+        spread(entry.normalized(returns)) if entry and scored and returns is not None else None,
         raw_cut(data),
         columns,
         list(data.metadata),
         plan.verdicts,
         [deed.sentence for deed in account.deeds(plan)],
-        account.caveats(data),
+        account.caveats(data) + [_SCORES_AT_GOALS] * (scored and len(plan.rows_of(Event.GOAL_TERMINAL)) > 0),
         [question.message for question in plan.questions],
     )
 

@@ -39,16 +39,22 @@ class DataFile:
 class ScratchFile(DataFile):
     """A nameless temporary file, which not even a killed process leaves behind."""
 
-    def __init__(self, parts: Iterable[Any]) -> None:
-        self.name = "a temporary file"
+    def __init__(self, parts: Iterable[Any] = ()) -> None:
+        self.name, self.size = "a temporary file", 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._file.writelines(parts)
-        self._file.flush()
-        self.size = self._file.tell()
+        for part in parts:
+            self.append(part)
+
+    def append(self, part: Any) -> int:
+        """Gives the offset of `part`."""
+        offset = self.size
+        self.size += self._file.write(part)
+        return offset
 
     @contextmanager
     def opened(self) -> Iterator[int]:
+        self._file.flush()
         yield self._file.fileno()
 
 

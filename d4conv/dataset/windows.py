@@ -65,18 +65,24 @@ class MapDataset:
     def __repr__(self) -> str:
         return f"MapDataset({self._size} {'transitions' if self._windows is None else 'windows'})"
 
-    def __getitem__(self, index: int) -> Batch:
-        return self.__getitems__([index])[0]
+    def __getitem__(self, index: int | Sequence[int]) -> Batch:
+        """One item or, for a list of numbers, a whole batch, which spares torch the work of collating it."""
+        return self._batch(index) if isinstance(index, Sequence) else self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
+        return _items(self._batch(indices))
+
+    def _batch(self, indices: Sequence[int]) -> Batch:
         numbers = np.asarray(indices, np.int64)
         if len(numbers) and not -self._size <= numbers.min() <= numbers.max() < self._size:
             raise IndexError(f"the dataset has {self._size} items")
         numbers = numbers % self._size
         batch = self._fields.take(numbers) if self._windows is None else self._windows.take(self._fields, numbers)
-        return [map_arrays(lambda values, at=at: _item(values[at]), batch) for at in range(len(numbers))]
+        # torch takes lists of strings, but not arrays of them.
+        found: Batch = map_arrays(lambda values: values.tolist() if values.dtype.hasobject else values, batch)
+        return found
 
 
-def _item(value: Any) -> Any:
-    """torch collates lists of strings, but not arrays of them."""
-    return value.tolist() if isinstance(value, np.ndarray) and value.dtype.hasobject else value
+def _items(batch: Batch) -> list[Batch]:
+    columns = (_items(values) if isinstance(values, dict) else values for values in batch.values())
+    return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]

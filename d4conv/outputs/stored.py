@@ -142,7 +142,7 @@ class StoredOutput:
             return column
         if len(column) != expected:
             raise ValueError(f"an array has {len(column):,} rows in place of {expected:,}")
-        return Gathered(column, count, lambda rows: rows + gaps[self._episode_of[rows]])
+        return Gathered(column, count, lambda rows: rows + gaps.take(self._episode_of.take(rows)))
 
     def segmented(self) -> Segmented:
         manifest, recorded, plan = self.manifest, self._recorded, self.plan

@@ -8,6 +8,7 @@ import numpy as np
 
 from d4conv import limits
 from d4conv.columns.base import Array, ArrayColumn, Column, Rows
+from d4conv.columns.files import FileColumn, ScratchFile, as_bytes
 from d4conv.columns.text import plain_value
 from d4conv.columns.views import Joined
 from d4conv.errors import D4convError
@@ -19,6 +20,8 @@ class Piece(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    values: Array | None = None
+    """The whole of it, if it has been read. It then waits in a temporary file, and is not asked for again."""
 
 
 class Groups:
@@ -31,6 +34,9 @@ class Groups:
         self._attributes: dict[str, Array] = {}
         self._decoders: dict[str, Callable[[Array], Array]] = {}
         self._added = 0
+        self._scratch: ScratchFile | None = None
+        self._waiting: dict[str, tuple[Piece, Rows]] = {}
+        """For each key, one kind of row, and where each episode's rows of that kind are in the file, or -1."""
 
     def add(self, pieces: dict[str, Piece], attributes: dict[str, Any]) -> None:
         for key, piece in pieces.items():
@@ -39,13 +45,28 @@ class Groups:
                 self._rows[key], self._kinds[key] = np.full(len(self._names), -1), set()
             self._rows[key][self._added] = piece.shape[0]
             if piece.shape[0]:
-                self._kinds[key].add(Piece(piece.shape[1:], piece.dtype))
+                self._kinds[key].add(kind := Piece(piece.shape[1:], piece.dtype))
+                if piece.values is not None and piece.dtype.kind in "biuf":
+                    self._put_by(key, kind, piece.values)
         for key, value in attributes.items():
             if key not in self._attributes:
                 limits.require(len(self._attributes) + 1, limits.COLUMNS, "or more attributes")
                 self._attributes[key] = np.full(len(self._names), None)
             self._attributes[key][self._added] = plain_value(key, value)
         self._added += 1
+
+    def _put_by(self, key: str, kind: Piece, values: Array) -> None:
+        self._scratch = self._scratch or ScratchFile()
+        if key not in self._waiting:
+            self._waiting[key] = kind, np.full(len(self._names), -1)
+        if self._waiting[key][0] == kind:
+            self._waiting[key][1][self._added] = self._scratch.append(as_bytes(values))
+
+    def _values(self, key: str, episode: int, start: int, stop: int) -> Array:
+        kind, offsets = self._waiting.get(key, (None, None))
+        if self._scratch is None or kind is None or offsets is None or offsets[episode] < 0:
+            return self._read(episode, key, start, stop)
+        return FileColumn(self._scratch, int(offsets[episode]), (stop, *kind.shape), kind.dtype).read(start, stop)
 
     def row_shapes(self, key: str) -> set[tuple[int, ...]]:
         return {kind.shape for kind in self._kinds[key]}
@@ -99,7 +120,7 @@ class Groups:
         return admit(columns), frozenset(closed)
 
     def _joined(self, key: str, lengths: Rows, later: int, rows: Rows) -> Column:
-        shapes, dtypes = (set(side) for side in zip(*self._kinds[key], strict=True))
+        shapes, dtypes = self.row_shapes(key), {kind.dtype for kind in self._kinds[key]}
         if len(shapes) > 1:
             raise D4convError(f"{key} changes shape between episodes: {sorted(shapes)}. Give it one shape.")
         numeric = all(dtype.kind in "biufc" for dtype in dtypes)
@@ -110,5 +131,5 @@ class Groups:
     def _piece(self, key: str, later: int, has: Array, blank: Array, episode: int, start: int, stop: int) -> Array:
         if not has[episode]:
             return blank
-        values = self._read(episode, key, start + later, stop + later)
+        values = self._values(key, episode, start + later, stop + later)
         return self._decoders[key](values) if key in self._decoders else values

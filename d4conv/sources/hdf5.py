@@ -11,17 +11,22 @@ from d4conv.columns.base import Array, ArrayColumn, Column
 from d4conv.columns.text import plain_value
 from d4conv.errors import parsing
 from d4conv.sources.groups import Groups, Piece
-from d4conv.sources.hdf5_file import Hdf5File
+from d4conv.sources.hdf5_file import Hdf5File, read_whole
 from d4conv.sources.table import Table, admit
 
 _DEMO = re.compile(r"demo_(\d+)")
+_SMALL_BYTES = 1 << 19
+"""Up to this size, opening a dataset a second time costs more than reading it at first sight."""
 
 
 def read(path: Path, external: bool) -> Table:
     file = Hdf5File(path, external)
     with parsing("the HDF5 file"):
-        file.refuse_external_links()
-        if isinstance(file.root.get("data"), h5py.Group) and any(map(_DEMO.fullmatch, file.names("data"))):
+        if (
+            "data" in file.names()
+            and isinstance(file.root["data"], h5py.Group)
+            and any(map(_DEMO.fullmatch, file.names("data")))
+        ):
             return _read_demos(file)
         columns, attributes = read_tree(file, "")
         return Table("hdf5", admit(columns), admit(attributes))
@@ -54,10 +59,10 @@ def read_groups(file: Hdf5File, paths: list[str]) -> Groups:
             if isinstance(node, h5py.h5d.DatasetID):
                 file.require_inside(f"{path}/{name}", node)
                 shape, dtype = node.shape, node.dtype
-                declared += math.prod(shape or ()) * dtype.itemsize
+                declared += (size := math.prod(shape or ()) * dtype.itemsize)
                 file.require_backed(declared)
                 if shape:
-                    pieces[name] = Piece(shape, dtype)
+                    pieces[name] = Piece(shape, dtype, read_whole(node, shape, dtype) if size <= _SMALL_BYTES else None)
                 elif shape is not None:
                     attributes[name] = file.column(name, node).load()
         groups.add(pieces, attributes)

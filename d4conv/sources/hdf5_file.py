@@ -32,7 +32,7 @@ class Hdf5File:
     """Anything that would bring in another file is refused unless `external` is set."""
 
     def __init__(self, path: Path, external: bool = False) -> None:
-        self._data, self._external = DataFile(path), external
+        self._data, self._external, self._links_allowed = DataFile(path), external, external
         with parsing("the HDF5 file"):
             try:
                 self.root = h5py.File(path, "r")
@@ -41,20 +41,25 @@ class Hdf5File:
             self._addresses_hold = not self.root.userblock_size
 
     def refuse_external_links(self) -> None:
-        """To be called before following any name that d4conv did not write itself."""
-
         def look(name: bytes, info: Any) -> bytes | None:
             return None if info.type in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT) else name
 
-        if not self._external and (found := self.root.id.links.visit(look, info=True)):
+        if not self._links_allowed and (found := self.root.id.links.visit(look, info=True)):
             raise _external(found.decode(errors="replace"), "is a link to")
+        self._links_allowed = True
+
+    def _members(self, group: Any) -> list[bytes]:
+        """Names that are safe to open. A soft link may lead through an external one anywhere in the file."""
+        found: dict[bytes, int] = {}
+        group.links.iterate(lambda name, info: found.__setitem__(name, info.type), info=True)
+        if set(found.values()) - {h5py.h5l.TYPE_HARD}:
+            self.refuse_external_links()
+        return list(found)
 
     def names(self, path: str = "") -> list[str]:
         """The members of a group."""
-        found: list[bytes] = []
         group = h5py.h5g.open(self.root.id, encode_name(path or "/"))
-        group.links.iterate(found.append)
-        return [name.decode("utf-8", "surrogateescape") for name in found]
+        return [name.decode("utf-8", "surrogateescape") for name in self._members(group)]
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Any]]:
         """The group at `path` and all below it, through soft links: relative names with low-level objects."""
@@ -70,9 +75,7 @@ class Hdf5File:
             if isinstance(node, h5py.h5g.GroupID):
                 if node in above:
                     continue  # A link back up the tree adds nothing.
-                members: list[bytes] = []
-                node.links.iterate(members.append)
-                for member in reversed(members):
+                for member in reversed(self._members(node)):
                     child = f"{name}/{member.decode('utf-8', 'surrogateescape')}".removeprefix("/")
                     with parsing(f"the link {child}"):
                         pending.append((child, h5py.h5o.open(node, member), (*above, node)))
@@ -134,12 +137,19 @@ class Hdf5File:
             if node.get_offset() is None:  # Only then can its values lie elsewhere.
                 self.require_inside(name, node)
             shape, dtype = node.shape, node.dtype
-            if dtype.kind in "biuf" and stop - start + 1 >= shape[0]:
-                values = np.empty(shape, dtype)
-                with suppress(OSError):  # The general way, below, words the error.
-                    node.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
-                    return values[start:stop]
+            if stop - start + 1 >= shape[0] and (values := read_whole(node, shape, dtype)) is not None:
+                return values[start:stop]
             return _ThroughH5py(name, h5py.Dataset(node, readonly=True)).read(start, stop)
+
+
+def read_whole(node: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
+    """A dataset of numbers by HDF5's cheapest call. If that fails, a general read will word the error."""
+    if dtype.kind in "biuf":
+        values = np.empty(shape, dtype)
+        with suppress(OSError):
+            node.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+            return values
+    return None
 
 
 def root_attribute(path: Path, name: str) -> bytes | None:

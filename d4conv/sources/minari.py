@@ -71,7 +71,6 @@ def _hdf5_groups(path: Path, external: bool) -> Groups:
     from d4conv.sources.hdf5_file import Hdf5File
 
     file = Hdf5File(path, external)
-    file.refuse_external_links()
     return read_groups(file, sorted(file.names(), key=lambda name: int(name.removeprefix("episode_"))))
 
 

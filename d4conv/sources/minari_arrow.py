@@ -18,13 +18,10 @@ except ImportError as error:
     raise D4convError("it is stored with Arrow, which is not installed. Run `pip install pyarrow`.") from error
 
 _PADDED = ("actions", "rewards", "terminations", "truncations")
-_KEPT_BYTES = 1 << 27
-"""Opening an episode costs more than reading a small one, so this much is kept from the first look."""
 
 
 def read_groups(data: Path, storage: str, spaces: dict[str, Any]) -> Groups:
     folders = sorted((path for path in data.iterdir() if path.name.isdecimal()), key=lambda path: int(path.name))
-    kept: list[dict[str, Array]] = []
 
     @lru_cache(maxsize=4)
     def episode(index: int) -> dict[str, Array]:
@@ -39,16 +36,11 @@ def read_groups(data: Path, storage: str, spaces: dict[str, Any]) -> Groups:
 
     groups = Groups(
         [f"episode_{folder.name}" for folder in folders],
-        lambda index, key, start, stop: (kept[index] if index < len(kept) else episode(index))[key][start:stop],
+        lambda index, key, start, stop: episode(index)[key][start:stop],
     )
-    seen = 0
     for index, folder in enumerate(folders):
-        arrays = episode(index)
-        seen += sum(values.nbytes for values in arrays.values())
-        if seen <= _KEPT_BYTES:
-            kept.append(arrays)
         attributes = json.loads((folder / "metadata.json").read_bytes())
-        pieces = {name: Piece(values.shape, values.dtype) for name, values in arrays.items()}
+        pieces = {name: Piece(values.shape, values.dtype, values) for name, values in episode(index).items()}
         groups.add(pieces, {f"@{key}": value for key, value in attributes.items()})
     return groups
 

@@ -2,8 +2,10 @@
 
 import os
 import struct
+import threading
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +15,21 @@ from isal import isal_zlib
 from d4conv import limits
 from d4conv.columns.base import ArrayColumn, Column
 from d4conv.columns.files import DataFile, FileColumn, ScratchFile, read_npy_header
+from d4conv.columns.scan import thread_count
 from d4conv.columns.views import Deferred
 from d4conv.errors import D4convError, parsing
 from d4conv.sources import pickles
 from d4conv.sources.table import Table, admit
 
 _STEP = 1 << 20
+_AHEAD_BYTES = 1 << 30
+"""A larger member is inflated only if it is needed."""
 
 
 def read(path: Path, external: bool) -> Table:
     file = DataFile(path)
     columns: dict[str, Column] = {}
+    compressed: list[Column] = []
     with parsing("the .npz archive"), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
@@ -41,7 +47,19 @@ def read(path: Path, external: bool) -> Table:
             if start + np.prod(shape, dtype=object) * dtype.itemsize != member.file_size:
                 raise ValueError(f"{name} does not have the size that its header declares")
             columns[name] = _deferred(file, member, start, shape, fortran, dtype)
+            if member.compress_type != zipfile.ZIP_STORED and _STEP < member.file_size <= _AHEAD_BYTES and shape:
+                compressed.append(columns[name])
+    # A member can only be inflated from its start, on one core. So all of them begin now, the largest first.
+    compressed.sort(key=lambda column: len(column) * column.row_bytes)
+    for _ in range(min(thread_count(), len(compressed))):
+        threading.Thread(target=_open_each, args=(compressed,), daemon=True).start()
     return Table("npz", admit(columns))
+
+
+def _open_each(columns: list[Column]) -> None:
+    with suppress(IndexError, D4convError, OSError):  # Whoever needs that column will meet its error.
+        while True:
+            columns.pop().read(0, 0)
 
 
 def _deferred(

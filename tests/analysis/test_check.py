@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import d4conv
-from benchmarks.resets import of_rollout
+from benchmarks.resets import rollout
 from d4conv.segment.batches import Batch
 from tests.tables import FORMATS, demo, flat, save, without
 
@@ -67,16 +67,15 @@ def test_the_catalog_knows_the_limit_and_the_checksum(cli):
 
 
 def test_a_probable_reset_is_advice_and_cuts_nothing(cli):
-    columns = without(demo("antmaze"), "infos", "t") | {flag: np.zeros(8008) for flag in ("terminals", "timeouts")}
-    path = save(columns | {"actions": columns["actions"][:, :2]})
-    assert findings(cli, path)["probable_reset"] == ("advice", 7, [1000, 2001, 3002, 4003, 5004])
+    states, actions, ends = rollout("CartPole-v1", 3000, seed=7)
+    path, resets = save(flat(states, actions=actions)), np.flatnonzero(ends[:-1])
+    assert findings(cli, path)["probable_reset"] == ("advice", len(resets), resets[:5].tolist())
     assert len(d4conv.load(path).episodes) == 1
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "MountainCarContinuous-v0"])
-def test_the_advice_on_real_dynamics_is_precise(name):
-    resets, alarms, hits = of_rollout(name, 5000, seed=1)
-    assert alarms == hits >= 0.9 * resets > 0
+def test_goal_switches_and_stale_rows_raise_no_false_alarms(cli):
+    columns = without(demo("maze2d"), "infos", "timeouts")
+    assert "probable_reset" not in findings(cli, save(columns))
 
 
 @pytest.mark.parametrize("to", FORMATS)

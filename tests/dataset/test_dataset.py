@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader
+from torch.utils.data import BatchSampler, DataLoader
 
 import d4conv
 from tests.tables import FORMATS, antmaze, files_of, flat, load, save
@@ -85,6 +85,8 @@ def test_a_data_loader_with_workers(data):
         ([3, 4], ["c", "d"]),
         ([5, 6], ["e", "f"]),
     ]
+    batches = DataLoader(data.torch_dataset(), None, sampler=BatchSampler(range(6), 4, drop_last=False))
+    assert [batch["rewards"].tolist() for batch in batches] == [[1, 2, 3, 4], [5, 6]]
     assert pickle.loads(pickle.dumps(data.torch_dataset(3)))[1]["rewards"].tolist() == [4, 5, 6]
 
 
