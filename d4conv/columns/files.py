@@ -52,6 +52,10 @@ class ScratchFile(DataFile):
         self.size += self._file.write(part)
         return offset
 
+    def read(self, offset: int, size: int) -> bytes:
+        self._file.flush()
+        return os.pread(self._file.fileno(), size, offset)
+
     @contextmanager
     def opened(self) -> Iterator[int]:
         self._file.flush()

@@ -1,6 +1,8 @@
 """The arrays behind a dataset: mapped from a converted folder, or read into memory from any other source."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ import numpy as np
 
 from d4conv import keys
 from d4conv.columns.base import Array, ArrayColumn, Column, Rows, mask_of
-from d4conv.columns.views import with_vocabulary
+from d4conv.columns.scan import thread_count
+from d4conv.columns.views import Gathered, with_vocabulary
 from d4conv.errors import D4convError, about, suggest
 from d4conv.locate import Source
 from d4conv.pipeline import Reading
@@ -125,19 +128,41 @@ def open_store(source: Source, recipe: str | Path | None, options: Mapping[str, 
 
 
 def _into_memory(data: Segmented) -> Store:
+    """An observation and its successor share one array, with T+1 rows for each episode."""
     data.require_answers()
+    count, lengths = data.plan.transitions, data.plan.episodes.length
+    shared = {key for key in data.closed if data.dtype(key) == data.dtype(f"next/{key}")}
     arrays = {
-        key: np.empty((data.plan.transitions, *like.shape[1:]), data.dtype(key)) for key, like in data.kept.items()
+        key: np.empty((count + len(lengths) * (key in shared), *like.shape[1:]), data.dtype(key))
+        for key, like in data.kept.items()
+        if not (key.startswith("next/") and key[5:] in shared)
     }
-    filled = 0
-    for batch in batches(data):
-        for key, array in arrays.items():
-            array[filled : filled + len(batch)] = batch[key]
-        filled += len(batch)
-    for array in arrays.values():
+    _fill(arrays, data, shared)
+    places = np.arange(count) + np.repeat(np.arange(len(lengths)), lengths)
+    found: dict[str, Column] = {}
+    for key, array in arrays.items():
         array.flags.writeable = False
-    columns = {key: with_vocabulary(ArrayColumn(array), data.kept[key].vocabulary) for key, array in arrays.items()}
+        found[key] = ArrayColumn(array)
+        if key in shared:
+            found[key], found[f"next/{key}"] = (Gathered(ArrayColumn(array[by:]), count, places.take) for by in (0, 1))
+    columns = {key: with_vocabulary(found[key], like.vocabulary) for key, like in data.kept.items()}
     return Store(columns, data.plan, data.lineage, data.frame.environment, _Constant(_beside(data)))
+
+
+def _fill(arrays: dict[str, Array], data: Segmented, shared: set[str]) -> None:
+    """The first write to each page of new memory is slow, so other threads do the copying, a few batches behind."""
+    filled = dict.fromkeys(arrays, 0)
+    copying: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(thread_count()) as pool:
+        for batch in batches(data):
+            for key, array in arrays.items():
+                values = batch.closed(key) if key in shared else batch[key]
+                copying.append(pool.submit(np.copyto, array[filled[key] : filled[key] + len(values)], values))
+                filled[key] += len(values)
+            while len(copying) > 4 * len(arrays):
+                copying.popleft().result()
+        for copy in copying:
+            copy.result()
 
 
 def _beside(data: Segmented) -> tuple[Array, dict[str, Any]]:

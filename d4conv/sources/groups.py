@@ -1,5 +1,6 @@
 """Sources that store each episode by itself, joined into columns."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from d4conv import limits
 from d4conv.columns.base import Array, ArrayColumn, Column, Rows
-from d4conv.columns.files import FileColumn, ScratchFile, as_bytes
+from d4conv.columns.files import ScratchFile, as_bytes
 from d4conv.columns.text import plain_value
 from d4conv.columns.views import Joined
 from d4conv.errors import D4convError
@@ -66,7 +67,9 @@ class Groups:
         kind, offsets = self._waiting.get(key, (None, None))
         if self._scratch is None or kind is None or offsets is None or offsets[episode] < 0:
             return self._read(episode, key, start, stop)
-        return FileColumn(self._scratch, int(offsets[episode]), (stop, *kind.shape), kind.dtype).read(start, stop)
+        row_bytes = math.prod(kind.shape) * kind.dtype.itemsize
+        data = self._scratch.read(int(offsets[episode]) + start * row_bytes, (stop - start) * row_bytes)
+        return np.ndarray((stop - start, *kind.shape), kind.dtype, data)
 
     def row_shapes(self, key: str) -> set[tuple[int, ...]]:
         return {kind.shape for kind in self._kinds[key]}

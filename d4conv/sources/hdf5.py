@@ -11,7 +11,7 @@ from d4conv.columns.base import Array, ArrayColumn, Column
 from d4conv.columns.text import plain_value
 from d4conv.errors import parsing
 from d4conv.sources.groups import Groups, Piece
-from d4conv.sources.hdf5_file import Hdf5File, read_whole
+from d4conv.sources.hdf5_file import Hdf5File, Layout
 from d4conv.sources.table import Table, admit
 
 _DEMO = re.compile(r"demo_(\d+)")
@@ -58,11 +58,11 @@ def read_groups(file: Hdf5File, paths: list[str]) -> Groups:
             attributes |= {f"{name}@{key}": value for key, value in file.attributes(node).items()}
             if isinstance(node, h5py.h5d.DatasetID):
                 file.require_inside(f"{path}/{name}", node)
-                shape, dtype = node.shape, node.dtype
+                shape, dtype, _ = layout = Layout.of(node)
                 declared += (size := math.prod(shape or ()) * dtype.itemsize)
                 file.require_backed(declared)
                 if shape:
-                    pieces[name] = Piece(shape, dtype, read_whole(node, shape, dtype) if size <= _SMALL_BYTES else None)
+                    pieces[name] = Piece(shape, dtype, layout.read(node) if size <= _SMALL_BYTES else None)
                 elif shape is not None:
                     attributes[name] = file.column(name, node).load()
         groups.add(pieces, attributes)

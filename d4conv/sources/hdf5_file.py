@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -84,11 +85,18 @@ class Hdf5File:
     def attributes(self, node: Any) -> dict[str, Array]:
         if not h5py.h5a.get_num_attrs(node):
             return {}
-        kinds = {h5py.h5g.GroupID: h5py.Group, h5py.h5d.DatasetID: h5py.Dataset}
-        found = kinds.get(type(node), h5py.Datatype)(node).attrs
-        return {plain_value("a name", name): self._attribute(found[name]) for name in found}
+        names: list[bytes] = []
+        h5py.h5a.iterate(node, names.append)
+        return {plain_value("a name", name): self._attribute(node, name) for name in names}
 
-    def _attribute(self, value: Any) -> Array:
+    def _attribute(self, node: Any, name: bytes) -> Array:
+        stored = h5py.h5a.open(node, name)
+        if stored.shape == () and stored.get_type() == h5py.h5t.NATIVE_INT64:
+            # Every episode of a Minari or robomimic file has such numbers, and h5py's general way is slow.
+            stored.read(number := np.empty((), np.int64), h5py.h5t.NATIVE_INT64)
+            return number
+        kinds = {h5py.h5g.GroupID: h5py.Group, h5py.h5d.DatasetID: h5py.Dataset}
+        value = kinds.get(type(node), h5py.Datatype)(node).attrs[name]
         if isinstance(value, h5py.Empty):
             return np.empty(0)
         values = np.asarray(value)
@@ -131,25 +139,45 @@ class Hdf5File:
         return general
 
     def read_rows(self, name: str, start: int, stop: int) -> Array:
-        """Rows of the dataset at `name`, with the least overhead: some files have a million small datasets."""
+        """Rows of the dataset at `name`, with the least overhead."""
         with parsing(f"{name} at rows {start:,} to {stop - 1:,}"):
             node = h5py.h5d.open(self.root.id, encode_name(name))
             if node.get_offset() is None:  # Only then can its values lie elsewhere.
                 self.require_inside(name, node)
-            shape, dtype = node.shape, node.dtype
-            if stop - start + 1 >= shape[0] and (values := read_whole(node, shape, dtype)) is not None:
+            layout = Layout.of(node)
+            if layout.shape and stop - start + 1 >= layout.shape[0] and (values := layout.read(node)) is not None:
                 return values[start:stop]
             return _ThroughH5py(name, h5py.Dataset(node, readonly=True)).read(start, stop)
 
 
-def read_whole(node: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
-    """A dataset of numbers by HDF5's cheapest call. If that fails, a general read will word the error."""
-    if dtype.kind in "biuf":
-        values = np.empty(shape, dtype)
-        with suppress(OSError):
-            node.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
-            return values
-    return None
+class Layout(NamedTuple):
+    """A dataset's shape and type, by HDF5's cheapest calls: some files have a million small datasets."""
+
+    shape: tuple[int, ...] | None
+    dtype: np.dtype[Any]
+    in_memory: Any
+    """HDF5's name for `dtype`, or None unless that is a number."""
+
+    @classmethod
+    def of(cls, node: Any) -> "Layout":
+        return cls(node.shape, *_types(node.get_type().encode()))
+
+    def read(self, node: Any) -> Array | None:
+        """All of a dataset of numbers. If that fails, a general read will word the error."""
+        if self.in_memory is None or self.shape is None:
+            return None
+        values = np.empty(self.shape, self.dtype)
+        try:
+            node.read(h5py.h5s.ALL, h5py.h5s.ALL, values, self.in_memory)
+        except OSError:
+            return None
+        return values
+
+
+@lru_cache(maxsize=256)
+def _types(encoded: bytes) -> tuple[np.dtype[Any], Any]:
+    dtype = h5py.h5t.decode(encoded).dtype
+    return dtype, h5py.h5t.py_create(dtype) if dtype.kind in "biuf" else None
 
 
 def root_attribute(path: Path, name: str) -> bytes | None:
