@@ -140,6 +140,7 @@ def write_neorl2(path, rows):
 def write_starts(path, rows):
     c = plain(rows)
     columns = {"obs": c["observations"], "actions": c["actions"], "rewards": c["rewards"]}
+    columns["episode_returns"] = c["rewards"].reshape(-1, 1000).sum(axis=1)
     npz(path, columns | {"episode_starts": np.roll(c["timeouts"], 1)}, np.savez)
 
 

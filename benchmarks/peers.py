@@ -19,7 +19,7 @@ def h5py_arrays(source, out=None):
 
 
 def numpy_arrays(source, out=None):
-    """As NeoRL2 and Stable Baselines read a file."""
+    """As NeoRL2 reads a file."""
     import numpy as np
 
     return dict(np.load(source))
@@ -102,6 +102,17 @@ def d3rlpy_load(source, out=None):
 
     with Path(source).open("rb") as file:
         return load_v1(file)
+
+
+def stable_baselines_load(source, out=None):
+    """Its loader's module alone: the package around it needs TensorFlow 1."""
+    import runpy
+    from importlib.util import find_spec
+    from types import SimpleNamespace
+
+    module = Path(find_spec("stable_baselines").origin).parent / "gail/dataset/dataset.py"
+    sys.modules["stable_baselines"] = SimpleNamespace(logger=None)
+    return runpy.run_path(module)["ExpertDataset"](source, verbose=0)
 
 
 def robomimic_load(source, out=None):

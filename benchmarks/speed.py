@@ -22,7 +22,7 @@ READERS = {
     "ogbench": ("ogbench_load", "load_dataset"),
     "dsrl": ("h5py_arrays", "bare h5py"),
     "neorl2": ("numpy_arrays", "bare np.load"),
-    "starts": ("numpy_arrays", "bare np.load"),
+    "starts": ("stable_baselines_load", "ExpertDataset"),
 }
 
 

@@ -4,8 +4,10 @@ import math
 import mmap
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +16,8 @@ import numpy as np
 
 from d4conv.columns.base import Array, ArrayColumn, Column, Rows
 from d4conv.errors import D4convError, DamagedError
+
+_WRITE_BYTES = 1 << 21
 
 
 class DataFile:
@@ -37,29 +41,53 @@ class DataFile:
 
 
 class ScratchFile(DataFile):
-    """A nameless temporary file, which not even a killed process leaves behind."""
+    """A nameless temporary file, which not even a killed process leaves behind. Another thread does the writing."""
 
     def __init__(self, parts: Iterable[Any] = ()) -> None:
         self.name, self.size = "a temporary file", 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._writing: Future[int] | None = None
+        self._waiting: list[Any] = []
+        self._handed_over = 0
+        self._lock = threading.Lock()
         for part in parts:
             self.append(part)
 
-    def append(self, part: Any) -> int:
-        """Gives the offset of `part`."""
+    def append(self, part: bytes | memoryview) -> int:
+        """Gives the offset of `part`, which must stay unchanged."""
         offset = self.size
-        self.size += self._file.write(part)
+        self._waiting.append(part)
+        self.size += len(part)
+        if self.size - self._handed_over >= _WRITE_BYTES:
+            self._hand_over()
         return offset
 
+    def _hand_over(self) -> None:
+        self._await_writer()
+        writer = ThreadPoolExecutor(1)
+        self._writing = writer.submit(self._file.write, b"".join(self._waiting))
+        writer.shutdown(wait=False)
+        self._waiting, self._handed_over = [], self.size
+
+    def _await_writer(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _settled(self) -> int:
+        with self._lock:
+            if self._waiting:
+                self._hand_over()
+            self._await_writer()
+            self._file.flush()
+        return self._file.fileno()
+
     def read(self, offset: int, size: int) -> bytes:
-        self._file.flush()
-        return os.pread(self._file.fileno(), size, offset)
+        return os.pread(self._settled(), size, offset)
 
     @contextmanager
     def opened(self) -> Iterator[int]:
-        self._file.flush()
-        yield self._file.fileno()
+        yield self._settled()
 
 
 def as_bytes(values: Array) -> memoryview:
