@@ -14,7 +14,7 @@ Finite = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 
 
 class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Each is described in docs/commands.md."""
+    """Each is described in docs/choices.md."""
 
     # How the source is read.
     external: bool = False
