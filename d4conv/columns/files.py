@@ -49,7 +49,7 @@ class ScratchFile(DataFile):
         weakref.finalize(self, self._file.close)
         self._writing: Future[int] | None = None
         self._waiting: list[Any] = []
-        self._handed_over = 0
+        self._handed_over = self._flushed = 0
         self._lock = threading.Lock()
         for part in parts:
             self.append(part)
@@ -75,11 +75,13 @@ class ScratchFile(DataFile):
             self._writing.result()
 
     def _settled(self) -> int:
-        with self._lock:
-            if self._waiting:
-                self._hand_over()
-            self._await_writer()
-            self._file.flush()
+        if self._flushed < self.size:
+            with self._lock:
+                if self._waiting:
+                    self._hand_over()
+                self._await_writer()
+                self._file.flush()
+                self._flushed = self.size
         return self._file.fileno()
 
     def read(self, offset: int, size: int) -> bytes:

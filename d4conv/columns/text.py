@@ -1,7 +1,9 @@
 """Strings and other non-tensor values, as integer codes with a vocabulary."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -81,20 +83,22 @@ def _refusal(name: str, kind: str) -> D4convError:
 
 def _encode(name: str, column: Column, known: Vocabulary | None) -> Column:
     # Strings stand for themselves; any other value is keyed by its JSON, in a tuple to keep the two apart.
-    codes: dict[str | tuple[str], int] = {word: code for code, word in enumerate(known.words if known else [])}
+    codes: dict[str | tuple[str], int] = defaultdict(count(len(known.words) if known else 0).__next__)
+    codes.update(zip(known.words if known else (), count()))
 
-    def code_of(value: Any) -> int:
+    def key_of(value: Any) -> str | tuple[str]:
         value = plain_value(name, value)
-        return codes.setdefault(value if isinstance(value, str) else (json.dumps(value),), len(codes))
+        return value if isinstance(value, str) else (json.dumps(value),)
 
     parts = []
     for block in _blocks(column):
         values = block.ravel().tolist()
-        if set(map(type, values)) <= {str, bytes}:
-            distinct = {value: code_of(value) for value in dict.fromkeys(values)}
-            parts.append(np.fromiter(map(distinct.__getitem__, values), CODE, len(values)))
-        else:
-            parts.append(np.fromiter(map(code_of, values), CODE, len(values)))
+        kinds = set(map(type, values))
+        if kinds == {bytes}:
+            values = map(bytes.decode, values, repeat("utf-8"), repeat("surrogateescape"))
+        elif kinds != {str}:
+            values = map(key_of, values)
+        parts.append(np.fromiter(map(codes.__getitem__, values), CODE, block.size))
     is_json = tuple in set(map(type, codes))
     words = [key[0] if isinstance(key, tuple) else json.dumps(key) if is_json else key for key in codes]
     limits.require(max(map(len, words), default=0), limits.STRING_CHARACTERS, f"characters in one value of {name}")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -173,13 +174,13 @@ def storage_of(key: str, column: Column, dtype: np.dtype[Any]) -> tuple[np.dtype
     if column.vocabulary is None:
         return dtype, lambda values: np.ascontiguousarray(values, dtype)
     words = column.vocabulary.words
-    if any(re.search("[\0\ud800-\udc7f\udd00-\udfff]", word) for word in words):
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(words)):
         raise D4convError(
             f"{key} has a string with a NUL or a lone surrogate, which HDF5 cannot store. "
             "Use --to tensordict or --to memmap, or leave it out with --drop."
         )
     text = h5py.string_dtype()
-    table = np.fromiter((word.encode("utf-8", "surrogateescape") for word in words), object, len(words))
+    table = np.fromiter(map(str.encode, words, repeat("utf-8"), repeat("surrogateescape")), object, len(words))
     return text, lambda codes: table[codes].astype(text)
 
 

@@ -7,8 +7,9 @@ without shuffling, is still left to h5py.
 import math
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import product
+from itertools import product, repeat
 from typing import Any
 
 import deflate
@@ -17,6 +18,7 @@ import numpy as np
 
 from d4conv.columns.base import Array, Column
 from d4conv.columns.files import DataFile, FileColumn, ScratchFile, as_bytes
+from d4conv.columns.scan import thread_count
 
 STRIPE_BYTES = 1 << 24
 """A larger row of chunks waits on disk, not in memory. h5py's own chunks for images reach 100 MB a stripe."""
@@ -99,19 +101,15 @@ class ChunkedColumn(Column):
             return self._waiting[corner[0]][corner]
 
     def _put_on_disk(self, row: int, descriptor: int) -> dict[Corner, Column]:
-        layout, offset = {}, 0
-
-        def parts() -> Any:
-            nonlocal offset
-            sides = (range(0, extent, side) for extent, side in zip(self.shape[1:], self._chunk[1:], strict=True))
-            for corner in product([row], *sides):
-                values = self._decode(corner, descriptor)
-                layout[corner] = (offset, values.shape, values.dtype)
-                offset += values.nbytes
-                yield as_bytes(values)
-
-        file = ScratchFile(parts())
-        return {corner: FileColumn(file, *place) for corner, place in layout.items()}
+        sides = (range(0, extent, side) for extent, side in zip(self.shape[1:], self._chunk[1:], strict=True))
+        corners, file, layout = list(product([row], *sides)), ScratchFile(), {}
+        at_once = max(1, STRIPE_BYTES // (math.prod(self._chunk) * self._stored.itemsize))
+        with ThreadPoolExecutor(thread_count()) as pool:  # The threads that read ahead are all waiting for this.
+            for first in range(0, len(corners), at_once):
+                some = corners[first : first + at_once]
+                for corner, values in zip(some, pool.map(self._decode, some, repeat(descriptor)), strict=True):
+                    layout[corner] = FileColumn(file, file.append(as_bytes(values)), values.shape, values.dtype)
+        return layout
 
 
 def _overlaps(wanted: range, size: int) -> list[tuple[int, slice, slice]]:
