@@ -52,6 +52,9 @@ class Suites:
     def converting(self, source, to="tensordict"):
         return d4conv("convert", source, "-o", self.out, "--to", to)
 
+    def converting_in_python(self, source, to="tensordict"):
+        return python("-c", f"import d4conv, sys; d4conv.convert(*sys.argv[1:], to={to!r})", source, self.out)
+
     def floor(self, source, to="tensordict"):
         return python("-m", "benchmarks.floor", source, self.out, to)
 
@@ -62,11 +65,21 @@ class Suites:
             for kind in FAMILIES:
                 source = self.source(kind)
                 commands = self.converting(source), peer("torchrl_convert", source, self.out), self.floor(source)
-                ours, theirs, floor, memmap = self.race(*commands, self.converting(source, "memmap"))
+                others = self.converting(source, "memmap"), self.converting_in_python(source)
+                ours, theirs, floor, *rest = self.race(*commands, *others)
                 ratios.append(theirs.seconds / ours.seconds)
-                yield kind, ours, theirs, times(theirs, ours), floor, times(ours, floor), memmap
+                yield (
+                    kind,
+                    ours,
+                    theirs,
+                    times(theirs, ours),
+                    floor,
+                    times(ours, floor),
+                    *(f"{cost.seconds:.2f} s" for cost in rest),
+                )
 
         header = ["1M rows", "convert", "TorchRL", "speed-up", "floor", "over the floor", "`--to memmap`"]
+        header.append("`d4conv.convert`")
         table("Converting to TensorDict", header, rows())
         print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.2f}x")
 
@@ -85,10 +98,10 @@ class Suites:
             for kind, rounds in (("halfcheetah", None), ("antmaze", None), ("hopper-random", 1)):
                 source = self.source(kind)
                 commands = self.converting(source, "minari"), peer("minari_convert", source, self.out)
-                ours, theirs = self.race(*commands, rounds=rounds)
-                yield kind, ours, theirs, times(theirs, ours)
+                ours, theirs, called = self.race(*commands, self.converting_in_python(source, "minari"), rounds=rounds)
+                yield kind, ours, theirs, times(theirs, ours), f"{called.seconds:.2f} s ({times(theirs, called)})"
 
-        table("Converting to Minari", ["1M rows", "convert", "h5py and Minari", "speed-up"], rows())
+        table("Converting to Minari", ["1M rows", "convert", "h5py and Minari", "speed-up", "`d4conv.convert`"], rows())
 
     def calls(self):
         folders = [self.folder / to for to in ("tensordict", "memmap", "d4rl")]

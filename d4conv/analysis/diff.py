@@ -169,7 +169,7 @@ class _Comparison:
         plan, block = self.data.plan, batch.block
         here = slice(block.start, block.stop)
         aside, theirs = plan.aside[here], self.in_theirs[here]
-        following = np.append(plan.aside[block.start + 1 : block.stop + 1], 0)[: len(block)]
+        following = np.append(plan.aside[block.start + 1 : block.stop + 1], np.uint8(0))[: len(block)]
         # What their transition does wrong if a reset follows the row.
         across = np.where(self.flagged[here], Reason.SUCCESSOR_IS_NEXT_START, Reason.CROSSES_UNFLAGGED_RESET).astype(
             np.uint8
