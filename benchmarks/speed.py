@@ -159,7 +159,7 @@ class Suites:
             for kind, rows in shapes:
                 source = self.source(kind, rows)
                 runs = [d4conv(name, source) for name in ("inspect", "diff", "check")]
-                runs += [d4conv("inspect", source, "--html", self.out), call("load", source)]
+                runs += [d4conv("inspect", source, "--html", self.folder / "page.html"), call("load", source)]
                 yield kind, f"{rows:,}", *self.race(*runs, rounds=self.rounds if rows < 10**5 else 1)
 
         table("Every format, with its floor in brackets", ["input", "rows", *FORMATS], conversions())

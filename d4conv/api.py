@@ -9,9 +9,10 @@ import numpy.typing as npt
 from d4conv import catalog
 from d4conv.columns.base import Array
 from d4conv.errors import D4convError, about, suggest
-from d4conv.locate import Source
+from d4conv.locate import Source, stem_of
 from d4conv.outputs.manifest import FormatName
 from d4conv.pipeline import Reading
+from d4conv.segment.scores import scale_of
 
 if TYPE_CHECKING:
     from d4conv.conversion import Summary
@@ -43,10 +44,10 @@ def convert(
     strings: Literal["codes", "native"] = "codes",
     **options: Any,
 ) -> "Summary":
-    """Write `source` to `out`, whole or not at all. The arguments are those of `d4conv convert` and of `load`."""
+    """Write `source` to `out`, whole or not at all. Each argument is as on the command line, or as in `load`."""
     from d4conv import conversion
 
-    target = conversion.default_out(source, to) if out is None else Path(out).expanduser()
+    target = conversion.default_out(stem_of(source), to) if out is None else Path(out).expanduser()
     return conversion.run(conversion.Job(source, target, to, recipe, options, padded, strings, overwrite))
 
 
@@ -70,4 +71,6 @@ def normalized_score(dataset_id: str, returns: npt.ArrayLike) -> Array:
     entry = catalog.entries().get(dataset_id)
     if entry is None:
         raise D4convError(f"{dataset_id} is no D4RL id.{suggest(dataset_id, catalog.entries())}")
-    return entry.normalized(np.asarray(returns, np.float64))
+    if (scale := scale_of(entry, {})) is None:
+        raise D4convError(f"D4RL has no reference scores for {dataset_id}.")
+    return scale.score(np.asarray(returns, np.float64))

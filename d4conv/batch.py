@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
@@ -35,14 +36,14 @@ def run_all(
     jobs: list[Job], workers: int = 1, scheduler: str | None = None, progress: Progress = silent
 ) -> list[Outcome]:
     """The outcome of each job, in order. One that fails, or that kills its worker, does not stop the rest."""
-    uses = Counter(job.out.resolve() for job in jobs)
+    uses = Counter(os.path.realpath(job.out) for job in jobs)
     outcomes = {
         index: Outcome(
             job,
             error=f"{job.source}: another source would also be written to {job.out}. Rename one, or convert it alone.",
         )
         for index, job in enumerate(jobs)
-        if uses[job.out.resolve()] > 1
+        if uses[os.path.realpath(job.out)] > 1
     }
     pending = {index: job for index, job in enumerate(jobs) if index not in outcomes}
     for index, outcome in _on_cluster(pending, scheduler) if scheduler else _here(pending, workers):
@@ -61,14 +62,22 @@ def _failed(job: Job, error: BaseException) -> Outcome:
     return Outcome(job, error=f"{job.source}: its worker failed ({type(error).__name__}: {str(error)[:200]})")
 
 
-def _set_threads(count: int) -> None:
-    os.environ["D4CONV_THREADS"] = str(count)
+def _start_worker(threads: int) -> None:
+    os.environ["D4CONV_THREADS"] = str(threads)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """The workers of a pool would otherwise outlive a parent that is killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _here(jobs: dict[int, Job], workers: int) -> Iterator[tuple[int, Outcome]]:
     threads = max(1, thread_count() // workers)
     pool = ProcessPoolExecutor(
-        min(workers, max(1, len(jobs))), multiprocessing.get_context("spawn"), _set_threads, (threads,)
+        min(workers, max(1, len(jobs))), multiprocessing.get_context("spawn"), _start_worker, (threads,)
     )
     orphans = []
     try:

@@ -4,14 +4,8 @@ import csv
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
-
-from d4conv.errors import D4convError
-
-if TYPE_CHECKING:
-    from d4conv.columns.base import Array
 
 _PACKAGED = Path(__file__).parent / "recipes"
 RECIPE_FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parent.parent / "recipes"
@@ -34,15 +28,6 @@ class Entry(msgspec.Struct, frozen=True):
 
     def fits(self, patterns: tuple[str, ...]) -> bool:
         return any(fnmatchcase(self.id, pattern) for pattern in patterns)
-
-    @property
-    def has_scores(self) -> bool:
-        return self.ref_min_score is not None and self.ref_max_score not in (None, self.ref_min_score)
-
-    def normalized(self, returns: "Array") -> "Array":
-        if self.ref_min_score is None or self.ref_max_score is None or not self.has_scores:
-            raise D4convError(f"D4RL has no reference scores for {self.id}.")
-        return 100 * (returns - self.ref_min_score) / (self.ref_max_score - self.ref_min_score)
 
 
 @cache

@@ -13,7 +13,7 @@ import msgspec
 
 from d4conv import checksums, keys
 from d4conv.errors import D4convError, about
-from d4conv.locate import Source, stem_of
+from d4conv.locate import Source
 from d4conv.outputs import publish
 from d4conv.outputs.formats import output_class
 from d4conv.outputs.manifest import FORMAT_VERSION, File, FormatName, Manifest
@@ -73,9 +73,9 @@ class Job:
             raise D4convError(f"{'--padded' if self.padded else '--strings native'} goes with --to tensordict only.")
 
 
-def default_out(source: Source, to: str, parent: Path | None = None) -> Path:
-    """In `parent`, the source's own name. Without one, Minari's store, or a name here that says the format."""
-    stem, suffix = stem_of(source), output_class(to).suffix
+def default_out(stem: str, to: str, parent: Path | None = None) -> Path:
+    """In `parent`, the source's own `stem`. Without one, Minari's store, or a name here that says the format."""
+    suffix = output_class(to).suffix
     if to == "minari":
         from d4conv.outputs.minari import folder_name
         from d4conv.sources.minari import store
@@ -88,6 +88,7 @@ def run(job: Job, progress: Progress = silent) -> Summary:
     job.validate()
     reading = Reading(job.source, job.recipe, job.options, progress)
     with about(job.out):
+        publish.resolved(job.out)
         how_to_load = output_class(job.to).how_to_load(job.out)  # For Minari, this checks the id.
     with about(job.source):
         path = reading.located.path
@@ -175,12 +176,14 @@ class _Conversion:
         data, frame, plan = output.data, output.data.frame, output.data.plan
         renamed = _renamed(output)
         notes = account.caveats(data) + output.end()
+        if self._job.out.suffix.lower() in (".hdf5", ".h5") and not output.suffix:
+            notes.append(f"Despite its name, this is a {self._job.to} folder. --to d4rl writes one HDF5 file.")
         if renamed:
             notes.append(f"Renamed: {account.listed([f'{old} to {new}' for old, new in renamed.items()], 5)}.")
         notes += [
             f"--drop {pattern} names no column."
             for pattern in data.choices.drop
-            if not data.names((pattern,), *frame.columns, *frame.origins.values(), *frame.metadata)
+            if not keys.named((pattern,), *frame.columns, *frame.origins.values(), *frame.metadata)
         ]
         dropped = [frame.origins.get(key, key) for key in frame.columns if key not in data.kept]
         dropped += sorted(frame.metadata.keys() - data.metadata.keys())

@@ -49,7 +49,7 @@ def parsing(what: str) -> Iterator[None]:
     except (D4convError, MemoryError, PermissionError):
         raise
     except Exception as error:
-        detail = f"{error} is missing" if type(error) is KeyError and len(str(error)) < 60 else str(error)[:300]
+        detail = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else str(error)[:300]
         raise DamagedError(f"{what} is damaged ({detail}). Download or copy it again.") from error
 
 

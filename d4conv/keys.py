@@ -1,5 +1,7 @@
 """The names that columns have once a recipe has given them roles. They are TorchRL's, with "/" for nesting."""
 
+from fnmatch import fnmatchcase
+
 OBSERVATION = "observation"
 NEXT_OBSERVATION = "next/observation"
 ACTION = "action"
@@ -20,6 +22,11 @@ ROLES = (OBSERVATION, NEXT_OBSERVATION, ACTION, REWARD)
 
 def is_under(key: str, top: str) -> bool:
     return key == top or key.startswith(f"{top}/")
+
+
+def named(patterns: tuple[str, ...], *names: str) -> bool:
+    """Whether a pattern fits one of a column's names, or a group above it."""
+    return any(is_under(name, pattern) or fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 def role_of(key: str) -> str | None:

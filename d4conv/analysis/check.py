@@ -63,6 +63,8 @@ def _from_plan(data: Segmented) -> list[Finding]:
         found += at_rows(
             deed.code, "note", deed.rows, deed.sentence, f"None needed; see `inspect --row {deed.rows[0]}`."
         )
+    if lost := account.lost_starts(data):
+        found += at_rows(lost.code, "warning", lost.rows, lost.sentence, "Leave them out of any statistics of returns.")
     if keys.REWARD not in data.frame.columns:
         found.append(
             Finding(

@@ -240,7 +240,7 @@ class _Comparison:
             return [(self.terminal_reasons[source_rows], ~values)]
         if key == keys.REWARD:
             values = values if data.realigned is None else data.realigned[source_rows]
-            values = values if values.dtype.kind == "f" else values.astype(np.float32)
+            values = values if values.dtype == np.float64 else values.astype(np.float32)
             return [(Reason.CHANGED_BY_OPTION, values * choices.reward_scale + choices.reward_shift)]
         if keys.is_under(key, keys.ACTION):
             bound = choices.clip_actions

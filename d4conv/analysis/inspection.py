@@ -5,14 +5,16 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from d4conv import keys
 from d4conv.columns.base import Array
 from d4conv.errors import D4convError
 from d4conv.segment import account
 from d4conv.segment.plan import Aside, End, Event, Verdict
+from d4conv.segment.scores import episode_scores
 from d4conv.segment.segmented import Segmented
 
 BINS = 24
-_SCORES_AT_GOALS = "Returns count every step at the goal. D4RL scores stop at the first, as --set goals=stop does."
+_SCORES_AT_GOALS = "Returns count every step at the goal. D4RL scores stop at the first."
 SortKey = Literal["episode", "length", "return", "end"]
 
 
@@ -43,12 +45,15 @@ class RawCut(msgspec.Struct, frozen=True):
     missed_resets: int
 
 
-class EpisodeInfo(msgspec.Struct, frozen=True):
+class EpisodeInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     episode: int
     first_row: int
     transitions: int
     total: float | None = msgspec.field(name="return")
     end: str
+    stream: int | None = None
+    start_lost: bool = False
+    """A ring buffer has overwritten whatever came before its first row."""
 
 
 class Inspection(msgspec.Struct, frozen=True):
@@ -96,8 +101,7 @@ def raw_cut(data: Segmented) -> RawCut:
 def inspect(data: Segmented) -> Inspection:
     plan, lineage, frame, returns = data.plan, data.lineage, data.frame, data.known_returns
     ends = np.bincount(plan.episodes.end, minlength=len(End))
-    entry = lineage.entry
-    scored = bool(entry and entry.has_scores)
+    scores = episode_scores(data)
     columns = [
         ColumnInfo(
             key,
@@ -121,13 +125,14 @@ def inspect(data: Segmented) -> Inspection:
         {end.name.lower(): int(ends[end]) for end in End if ends[end]},
         spread(plan.episodes.length),
         spread(returns),
-        spread(entry.normalized(returns)) if entry and scored and returns is not None else None,
+        spread(scores),
         raw_cut(data),
         columns,
         list(data.metadata),
         plan.verdicts,
         [deed.sentence for deed in account.deeds(plan)],
-        account.caveats(data) + [_SCORES_AT_GOALS] * (scored and len(plan.rows_of(Event.GOAL_TERMINAL)) > 0),
+        account.caveats(data)
+        + [_SCORES_AT_GOALS] * (scores is not None and len(plan.rows_of(Event.GOAL_TERMINAL)) > 0),
         [question.message for question in plan.questions],
     )
 
@@ -142,5 +147,8 @@ def episode_list(
     order = np.argsort(-by.astype(np.float64) if descending else by, kind="stable")[:limit]
     names = np.array([end.name.lower() for end in End], object)
     totals = np.full(len(order), None) if returns is None else returns[order]
-    parts = (order, episodes.first[order], episodes.length[order], totals, names[episodes.end[order]])
+    parts = [order, episodes.first[order], episodes.length[order], totals, names[episodes.end[order]]]
+    parallel = keys.STREAM in data.frame.columns.keys() - data.frame.origins.keys() and len(data.frame.stops) > 1
+    parts += (data.frame.stops.searchsorted(episodes.first[order]) if parallel else np.full(len(order), None),)
+    parts += (np.isin(episodes.first[order], data.frame.lost_starts()),)
     return list(map(EpisodeInfo, *(part.tolist() for part in parts)))

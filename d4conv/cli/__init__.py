@@ -32,10 +32,11 @@ def run(arguments: list[str]) -> int | str | None:
     """Carry out one command, and give its exit code."""
     from d4conv.cli.app import app
     from d4conv.cli.terminal import complain
-    from d4conv.errors import D4convError
+    from d4conv.errors import D4convError, about
 
     try:
-        app(arguments, prog_name="d4conv")
+        with about(""):
+            app(arguments, prog_name="d4conv")
     except D4convError as error:
         complain(error)
         return 2

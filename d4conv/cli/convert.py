@@ -1,6 +1,7 @@
 """`d4conv convert`."""
 
 import os
+from collections import Counter
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,7 +50,7 @@ def convert(
 ) -> None:
     """Write a dataset as correct episodes."""
     from d4conv import conversion
-    from d4conv.expand import expand
+    from d4conv.expand import expand, stems
     from d4conv.pipeline import Reading
 
     if threads:
@@ -57,25 +58,16 @@ def convert(
     options, out = shared.options(settings, keep, drop), out and out.expanduser()
     expanded = [expand(source, out) for source in sources]
     several = len(sources) > 1 or expanded[0] is not None
-    kinds: dict[str, Any] = {"to": to.value, "strings": strings.value}
+    shape: dict[str, Any] = {"to": to.value, "strings": strings.value, "padded": padded}
+    named = stems([name for given, names in zip(sources, expanded, strict=True) for name in names or [given]])
     work = []
-    for source in dict.fromkeys(
-        name for given, names in zip(sources, expanded, strict=True) for name in names or [given]
-    ):
-        target = out if out and not several else conversion.default_out(source, to.value, out)
+    for source, stem in named.items():
+        target = out if out and not several else conversion.default_out(stem, to.value, out)
         work.append(
             conversion.Job(
-                source,
-                target,
-                recipe=recipe,
-                options=options,
-                padded=padded,
-                overwrite=overwrite,
-                skip_unchanged=several,
-                **kinds,
+                source, target, recipe=recipe, options=options, overwrite=overwrite, skip_unchanged=several, **shape
             )
         )
-
     if not several and not scheduler:
         with progress_bar() as progress:
             summary = conversion.run(work[0], progress)
@@ -128,15 +120,11 @@ def _show_batch(outcomes: list["Outcome"], json: bool) -> None:
             for outcome in outcomes
         ]
         return as_json(counts | {"results": results})
+    names = Counter(Path(outcome.job.source).name for outcome in outcomes)
     rows = []
     for outcome in outcomes:
-        done = outcome.summary
-        rows.append(
-            [
-                Path(outcome.job.source).name,
-                _status(outcome),
-                *((done.recipe, done.episodes, done.transitions, outcome.job.out) if done else [None] * 4),
-            ]
-        )
+        done, path = outcome.summary, Path(outcome.job.source)
+        made = (done.recipe, done.episodes, done.transitions, outcome.job.out) if done else [None] * 4
+        rows.append([path.name if names[path.name] == 1 else path, _status(outcome), *made])
     table(["source", "status", "recipe", "episodes", "transitions", "output"], rows)
     return say(f"{', '.join(f'{count} {status}' for status, count in counts.items())}.", bold=True)

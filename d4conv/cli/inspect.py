@@ -62,16 +62,11 @@ def inspect(
             from d4conv.report import figure, page
             from d4conv.report.save import save
 
-            if plot and image_format:
-                save(plot, figure.render(data, image_format), reading.located.path)
+            reports = [(plot, figure.render(data, image_format))] if plot and image_format else []
             if html:
                 first = inspection.episode_list(data, order, descending, _PAGE_EPISODES if limit is None else limit)
-                save(
-                    html,
-                    page.render(overview, first, check(reading), diff(reading), figure.render(data)),
-                    reading.located.path,
-                )
-
+                reports.append((html, page.render(overview, first, check(reading), diff(reading), figure.render(data))))
+            save(reports, reading.located.path)
     if json:
         return as_json(
             overview, {} if listed is None else {"episode_list": listed}, {"row": explained} if explained else {}
@@ -132,10 +127,12 @@ def _show(overview: "Inspection") -> None:
 
 
 def _show_episodes(listed: list["EpisodeInfo"], total: int) -> None:
-    table(
-        ["episode", "first row", "transitions", "return", "end"],
-        ([e.episode, e.first_row, e.transitions, e.total, e.end] for e in listed),
+    parallel = any(e.stream is not None for e in listed)
+    rows = (
+        [e.episode, *[e.stream] * parallel, e.first_row, e.transitions, e.total, e.end + " (start lost)" * e.start_lost]
+        for e in listed
     )
+    table(["episode", *["stream"] * parallel, "first row", "transitions", "return", "end"], rows)
     if len(listed) < total:
         say(f"{len(listed):,} of {total:,} episodes")
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import typer
 
+from d4conv.errors import D4convError
 from d4conv.printable import printable
 from d4conv.progress import Progress, silent
 
@@ -24,8 +25,10 @@ def _write(text: str, error: bool = False) -> None:
         encoding = stream.encoding or "utf-8"
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
         stream.flush()
-    except BrokenPipeError:  # The reader has seen enough. The work and the exit code stand.
+    except OSError as failure:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not error and not isinstance(failure, BrokenPipeError):  # A reader that has seen enough is no error.
+            raise D4convError(f"the result could not be printed: {failure.strerror}.") from failure
 
 
 def _styled(text: str, error: bool = False, **style: Any) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, repeat
 from typing import Any
 
@@ -78,7 +78,10 @@ def plain_value(name: str, value: Any, depth: int = 0) -> Any:
 
 
 def _refusal(name: str, kind: str) -> D4convError:
-    return D4convError(f"{name} holds values of type {kind}, which no output can store. Leave it out with --drop.")
+    return D4convError(
+        f"{name} holds values of type {kind}, which no output can store. Save it as another type or, if it is an "
+        "extra column, leave it out with --drop."
+    )
 
 
 def _encode(name: str, column: Column, known: Vocabulary | None) -> Column:
@@ -92,7 +95,7 @@ def _encode(name: str, column: Column, known: Vocabulary | None) -> Column:
 
     parts = []
     for block in _blocks(column):
-        values = block.ravel().tolist()
+        values: Iterable[Any] = block.ravel().tolist()
         kinds = set(map(type, values))
         if kinds == {bytes}:
             values = map(bytes.decode, values, repeat("utf-8"), repeat("surrogateescape"))

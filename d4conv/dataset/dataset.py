@@ -11,10 +11,11 @@ import numpy.typing as npt
 from d4conv import keys
 from d4conv.columns.base import Array
 from d4conv.dataset.episodes import Episodes
-from d4conv.dataset.fields import Batch, Fields, needing_torch, require_positive, standard_names
+from d4conv.dataset.fields import Batch, Fields, needing_torch, require_positive, standard_names, with_own
 from d4conv.dataset.store import Store
 from d4conv.dataset.windows import MapDataset, Windows
 from d4conv.errors import D4convError
+from d4conv.segment.scores import scale_of
 
 Seed = int | np.random.Generator | None
 
@@ -27,6 +28,11 @@ def _own_generator(process: int) -> np.random.Generator:
 
 def _generator(rng: Seed) -> np.random.Generator:
     return _own_generator(os.getpid()) if rng is None else np.random.default_rng(rng)
+
+
+def _require_discount(gamma: float) -> None:
+    if not 0 <= gamma <= 1:
+        raise D4convError(f"gamma is {gamma}; it must lie from 0 to 1.")
 
 
 def _to_torch(device: Any) -> Callable[[Array], Any]:
@@ -88,7 +94,7 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """All that the source held besides its rows. An HDF5 attribute is named `path@attribute`."""
-        return self._store.metadata
+        return self._store.beside.metadata
 
     @property
     def lengths(self) -> Array:
@@ -101,18 +107,22 @@ class Dataset:
         return self._store.returns.copy()
 
     def returns_to_go(self, gamma: float = 1.0) -> Array:
-        """For each transition, the discounted sum of the rewards from there to the end of its episode."""
+        """For each transition, the discounted rest of its episode's return, which `returns` describes."""
+        _require_discount(gamma)
         return self._store.returns_to_go(gamma)
 
     def normalized_score(self, returns: npt.ArrayLike | None = None) -> Array:
-        """`returns`, by default the episodes' own, on D4RL's published scale: 0 is random, 100 an expert."""
-        values, entry = np.asarray(self.returns if returns is None else returns, np.float64), self._store.lineage.entry
-        low, high = (self._store.environment.get(f"ref_{side}_score") for side in ("min", "max"))
-        if entry:
-            return entry.normalized(values)
-        if low is None or high is None:
+        """The environment's `returns` on D4RL's published scale: 0 is random, 100 an expert.
+
+        By default the episodes' own, up to the first termination and before any `reward_scale` and `reward_shift`.
+        """
+        scale = scale_of(self._store.lineage.entry, self._store.environment)
+        if scale is None:
             raise D4convError("this source has no reference scores. Use d4conv.normalized_score(dataset_id, returns).")
-        return np.asarray(100 * (values - low) / (high - low))
+        scores = self._store.beside.scores if returns is None else scale.score(np.asarray(returns, np.float64))
+        if scores is None:
+            raise D4convError("this dataset has no rewards to score.")
+        return np.array(scores)
 
     def _names(self, extras: Sequence[str]) -> list[str]:
         return [*standard_names(self._store), *([extras] if isinstance(extras, str) else extras)]
@@ -130,6 +140,7 @@ class Dataset:
         `gamma ** steps`, or 0 after a termination.
         """
         require_positive(n_step=n_step)
+        _require_discount(gamma)
         store, rows = self._store, np.arange(len(self))
         ends = np.flatnonzero(store.column(keys.DONE).load())
         steps = np.minimum(np.repeat(ends, np.diff(ends, prepend=-1)) - rows + 1, n_step)
@@ -144,7 +155,7 @@ class Dataset:
                 totals[:-step] += np.where(steps[:-step] > step, gamma**step * rewards[step:], 0)
             batch["rewards"] = totals.astype(np.result_type(rewards.dtype, np.float32))
         discounts = (gamma ** np.arange(steps.max() + 1)).astype(np.float32)[steps] * ~batch["terminations"]
-        return {name: batch[name] for name in names} | {"discounts": discounts, "steps": steps}
+        return with_own({name: batch[name] for name in names}, discounts=discounts, steps=steps)
 
     def sample(
         self, batch_size: int, rng: Seed = None, *, extras: Sequence[str] = (), torch: bool = False, device: Any = None
@@ -187,6 +198,8 @@ class Dataset:
 
     def to_tensordict(self, strings: Literal["codes", "native"] = "native") -> Any:
         """A `TensorDict` in memory, as `--to tensordict` lays it out. Text is decoded unless `strings="codes"`."""
+        if strings not in ("codes", "native"):
+            raise D4convError(f"strings cannot be {strings!r}; it is codes or native.")
         torch, tensordict = needing_torch("torch"), needing_torch("tensordict")
         out = tensordict.TensorDict(
             {key: torch.zeros(len(self), 1, dtype=torch.bool) for key in keys.ROOT_FLAGS}, [len(self)]

@@ -1,5 +1,6 @@
 """A dataset's episodes, each read when it is asked for."""
 
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, overload
@@ -31,6 +32,8 @@ class Episode:
 
     def __getitem__(self, key: str) -> Any:
         """T rows of any column or group of columns, such as `"info/goal"` or `"info"`."""
+        if not isinstance(key, str):
+            raise TypeError("an episode is indexed by a column's name. For a step, index that: episode.actions[0]")
         return self._read(key, self._start)
 
     @cached_property
@@ -99,6 +102,6 @@ class Episodes(Sequence[Episode]):
     def __getitem__(self, index: int | slice) -> Episode | list[Episode]:
         if isinstance(index, slice):
             return [Episode(self._store, number) for number in range(len(self))[index]]
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"there is no episode {index}; the dataset has {len(self)}")
-        return Episode(self._store, int(index) % len(self))
+        if not -len(self) <= (number := operator.index(index)) < len(self):
+            raise IndexError(f"there is no episode {number}; the dataset has {len(self)}")
+        return Episode(self._store, number % len(self))

@@ -5,6 +5,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from d4conv import keys
 from d4conv.columns.base import Array, Column, Rows
 from d4conv.dataset.store import Store
@@ -72,8 +74,13 @@ def standard_names(store: Store) -> list[str]:
 
 def require_positive(**amounts: int) -> None:
     for name, amount in amounts.items():
-        if amount < 1:
-            raise D4convError(f"{name} is {amount}; it must be 1 or more.")
+        if not isinstance(amount, int | np.integer) or amount < 1:
+            raise D4convError(f"{name} is {amount!r}; it must be a whole number, 1 or more.")
+
+
+def with_own(batch: Batch, **own: Any) -> Batch:
+    """A column of the source that has the name of one of our `own` arrays gets `source_` before it."""
+    return {f"source_{name}" if name in own else name: values for name, values in batch.items()} | own
 
 
 def map_arrays(change: Callable[..., Any], *batches: Any) -> Any:

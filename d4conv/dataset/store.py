@@ -1,11 +1,11 @@
 """The arrays behind a dataset: mapped from a converted folder, or read into memory from any other source."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,28 @@ from d4conv.columns.scan import thread_count
 from d4conv.columns.views import Gathered, with_vocabulary
 from d4conv.errors import D4convError, about, suggest
 from d4conv.locate import Source
+from d4conv.outputs.stored import StoredOutput, find_output
 from d4conv.pipeline import Reading
 from d4conv.segment.batches import batches
 from d4conv.segment.plan import Plan
+from d4conv.segment.scores import episode_scores
 from d4conv.segment.segmented import Lineage, Segmented
 
 TIMESTEPS = "timesteps"
 RETURNS_TO_GO = "returns_to_go"
 
 
+class Beside(NamedTuple):
+    """What a dataset knows apart from its transitions."""
+
+    final_rewards: Array
+    """For each episode, the valid reward of a last row that was set aside, or 0."""
+    scores: Array | None
+    metadata: dict[str, Any]
+
+
 class Store:
-    """`columns` have one row a transition. `beside` gives the rewards of final rows, and the metadata."""
+    """`columns` have one row a transition. If `origin` is an output, they are mapped from it."""
 
     def __init__(
         self,
@@ -33,24 +44,28 @@ class Store:
         plan: Plan,
         lineage: Lineage,
         environment: dict[str, Any],
-        beside: Callable[[], tuple[Array, dict[str, Any]]],
-        path: Path | None = None,
+        origin: Beside | StoredOutput,
     ) -> None:
         self.columns, self.plan, self.lineage, self.environment = columns, plan, lineage, environment
-        self._beside, self._path = beside, path
+        self._origin = origin
         self._derived: dict[str, Column] = {}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A worker process maps the folder again, and is not sent its contents.
-        return (open_store, (self._path, None, {})) if self._path else super().__reduce_ex__(protocol)
+        if isinstance(self._origin, StoredOutput):
+            return _mapped_again, (self._origin.path, self._origin.manifest.request)
+        return super().__reduce_ex__(protocol)
 
     @cached_property
     def offsets(self) -> Rows:
         return self.plan.episodes.offsets
 
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return self._beside()[1]
+    @cached_property
+    def beside(self) -> Beside:
+        if isinstance(self._origin, Beside):
+            return self._origin
+        with about(self._origin.path):
+            return _beside(_same_output(self._origin.path, self._origin.manifest.request).segmented())
 
     def column(self, key: str) -> Column:
         if key in self.columns:
@@ -86,14 +101,14 @@ class Store:
     @cached_property
     def returns(self) -> Array:
         rewards = self.column(keys.REWARD).load()[:, 0]
-        returns: Array = np.add.reduceat(rewards, self.offsets[:-1], dtype=np.float64) + self._beside()[0]
+        returns: Array = np.add.reduceat(rewards, self.offsets[:-1], dtype=np.float64) + self.beside.final_rewards
         returns.flags.writeable = False
         return returns
 
     def returns_to_go(self, gamma: float) -> Array:
         """Each round doubles how far every sum reaches, so there are only log2(longest episode) of them."""
         totals = self.column(keys.REWARD).load()[:, 0].astype(np.float64)
-        totals[self.offsets[1:] - 1] += gamma * self._beside()[0]
+        totals[self.offsets[1:] - 1] += gamma * self.beside.final_rewards
         lengths = self.plan.episodes.length
         left = np.repeat(self.offsets[1:], lengths) - np.arange(len(totals))
         reach = 1
@@ -101,16 +116,6 @@ class Store:
             totals[:-reach] += np.where(left[:-reach] > reach, gamma**reach * totals[reach:], 0)
             reach *= 2
         return totals
-
-
-class _Constant:
-    """A function that can be pickled, and returns `value`."""
-
-    def __init__(self, value: tuple[Array, dict[str, Any]]) -> None:
-        self._value = value
-
-    def __call__(self) -> tuple[Array, dict[str, Any]]:
-        return self._value
 
 
 def open_store(source: Source, recipe: str | Path | None, options: Mapping[str, Any]) -> Store:
@@ -121,10 +126,25 @@ def open_store(source: Source, recipe: str | Path | None, options: Mapping[str, 
             if stored:
                 stored.require_whole(thoroughly=True)
             return reading.run(_into_memory)
-        stored.require_whole(thoroughly=False)
-        columns = {key: column.pinned() for key, column in stored.transitions().items()}
-        beside = cache(lambda: _beside(stored.segmented()))
-        return Store(columns, stored.plan, stored.manifest.lineage, stored.environment, beside, stored.path.absolute())
+        return _mapped(stored)
+
+
+def _mapped(stored: StoredOutput) -> Store:
+    stored.require_whole(thoroughly=False)
+    columns = {key: column.pinned() for key, column in stored.transitions().items()}
+    return Store(columns, stored.plan, stored.manifest.lineage, stored.environment, stored)
+
+
+def _mapped_again(path: Path, request: str) -> Store:
+    with about(path):
+        return _mapped(_same_output(path, request))
+
+
+def _same_output(path: Path, request: str) -> StoredOutput:
+    stored = find_output(path)
+    if stored is None or stored.manifest.request != request:
+        raise D4convError("it was replaced or removed after it was opened. Open it again with d4conv.load.")
+    return stored
 
 
 def _into_memory(data: Segmented) -> Store:
@@ -146,7 +166,7 @@ def _into_memory(data: Segmented) -> Store:
         if key in shared:
             found[key], found[f"next/{key}"] = (Gathered(ArrayColumn(array[by:]), count, places.take) for by in (0, 1))
     columns = {key: with_vocabulary(found[key], like.vocabulary) for key, like in data.kept.items()}
-    return Store(columns, data.plan, data.lineage, data.frame.environment, _Constant(_beside(data)))
+    return Store(columns, data.plan, data.lineage, data.frame.environment, _beside(data))
 
 
 def _fill(arrays: dict[str, Array], data: Segmented, shared: set[str]) -> None:
@@ -165,7 +185,7 @@ def _fill(arrays: dict[str, Array], data: Segmented, shared: set[str]) -> None:
             copy.result()
 
 
-def _beside(data: Segmented) -> tuple[Array, dict[str, Any]]:
+def _beside(data: Segmented) -> Beside:
     episodes = data.plan.episodes
     final_rewards = np.zeros(len(episodes.first))
     if keys.REWARD in data.frame.columns and data.plan.tail_rewards and episodes.tail.any():
@@ -175,4 +195,4 @@ def _beside(data: Segmented) -> tuple[Array, dict[str, Any]]:
     for name, column in data.metadata.items():
         values = column.vocabulary.decode(column.load().reshape(-1)) if column.vocabulary else np.array(column.load())
         metadata[name] = values.reshape(column.shape)[()]
-    return final_rewards, metadata
+    return Beside(final_rewards, episode_scores(data), metadata)

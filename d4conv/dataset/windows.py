@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from d4conv.columns.base import Array, Column, Rows
-from d4conv.dataset.fields import Batch, Fields, map_arrays, require_positive
+from d4conv.dataset.fields import Batch, Fields, map_arrays, require_positive, with_own
 from d4conv.dataset.store import Store
 from d4conv.errors import D4convError
 
@@ -44,7 +45,7 @@ class Windows:
             values[real] = column.take(rows[real])
             return values
 
-        return fields.gather(padded, wrap) | {"mask": wrap(real) if wrap else real}
+        return with_own(fields.gather(padded, wrap), mask=wrap(real) if wrap else real)
 
 
 class MapDataset:
@@ -65,15 +66,18 @@ class MapDataset:
     def __repr__(self) -> str:
         return f"MapDataset({self._size} {'transitions' if self._windows is None else 'windows'})"
 
-    def __getitem__(self, index: int | Sequence[int]) -> Batch:
-        """One item or, for a list of numbers, a whole batch, which spares torch the work of collating it."""
-        return self._batch(index) if isinstance(index, Sequence) else self.__getitems__([index])[0]
+    def __getitem__(self, index: npt.ArrayLike) -> Batch:
+        """One item or, for a list or an array of numbers, a whole batch, which spares torch collating it."""
+        return self._batch(index) if np.ndim(index) else self.__getitems__(np.reshape(index, 1))[0]
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
+    def __getitems__(self, indices: npt.ArrayLike) -> list[Batch]:
         return _items(self._batch(indices))
 
-    def _batch(self, indices: Sequence[int]) -> Batch:
-        numbers = np.asarray(indices, np.int64)
+    def _batch(self, indices: npt.ArrayLike) -> Batch:
+        numbers = np.asarray(indices)
+        if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
+            raise TypeError("an index is a whole number, or a flat list of them")
+        numbers = numbers.astype(np.int64, copy=False)
         if len(numbers) and not -self._size <= numbers.min() <= numbers.max() < self._size:
             raise IndexError(f"the dataset has {self._size} items")
         numbers = numbers % self._size

@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-Operand = Annotated[str, msgspec.Meta(pattern=r"^[^\[\]]+(\[\s*\d*\s*:\s*\d*\s*\])?$")]
+Operand = Annotated[
+    str, msgspec.Meta(pattern=r"^[^\[\]]+(\[\s*\d*\s*:\s*\d*\s*\])?$", description="a column, or one like x[0:2]")
+]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 

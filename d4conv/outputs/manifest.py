@@ -64,6 +64,7 @@ class Sidecar(msgspec.Struct, frozen=True):
     tail_rewards: bool
     has_successors: bool
     closed: list[str]
+    wrapped: bool = False
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -231,7 +231,7 @@ class MinariOutput(Output):
     def _restore_episode_attributes(self) -> None:
         """An episode that begins where one of a Minari source did gets back that one's seed and reset options."""
         frame, first = self.data.frame, self.data.plan.episodes.first
-        starts = np.append(0, frame.stops[:-1] + 1)
+        starts = frame.starts()
         for name, column in frame.metadata.items():
             if re.match(r"episodes@(seed$|options/)", name) and column.vocabulary and len(column) == len(starts):
                 values = column.vocabulary.decode(column.load())

@@ -22,6 +22,13 @@ from d4conv.outputs.stored import find_output
 _AT_FDCWD, _EXCHANGE = -100, 2
 
 
+def resolved(path: Path) -> Path:
+    """Before Python 3.13, `resolve` reports a loop of links as a RuntimeError."""
+    with suppress(FileNotFoundError):
+        path.stat()
+    return path.resolve()
+
+
 def require_apart(out: Path, source: Path) -> None:
     out, source = out.resolve(), source.resolve()
     if source.is_relative_to(out) or out.is_relative_to(source) or (out.exists() and out.samefile(source)):
@@ -40,20 +47,21 @@ def require_replaceable(out: Path, overwrite: bool) -> None:
         stored = None
     if stored is None:
         raise D4convError(
-            "it exists, and is no readable d4conv output, so not even --overwrite replaces it. Choose another -o."
+            "it exists, and is no readable d4conv output, so not even --overwrite replaces it. "
+            + (f"-o names the dataset itself, as in -o {out / 'NAME'}." if out.is_dir() else "Choose another -o.")
         )
     if not overwrite:
         raise D4convError("it already exists. Replace it with --overwrite, or choose another -o.")
-    if out.is_dir():
-        foreign = sorted(set(checksums.files_below(out)) - {manifest.NAME, *stored.manifest.files})
-        grown = [
-            name
-            for name, file in stored.manifest.files.items()
-            if name.endswith(".hdf5") and _size(out / name) > file.bytes
-        ]
-        foreign += grown
-    else:
-        foreign = ["later changes" for _ in stored.faults(thoroughly=True)]
+    if not out.is_dir():
+        if any(stored.faults(thoroughly=True)):
+            raise D4convError("it has changed since d4conv wrote it. Delete it yourself, or choose another -o.")
+        return
+    for folder, _, _ in os.walk(out):
+        if not os.access(folder, os.W_OK):
+            raise D4convError(f"{folder} is read-only, so it cannot be replaced. Change that, or choose another -o.")
+    files = stored.manifest.files
+    foreign = sorted(set(checksums.files_below(out)) - {manifest.NAME, *files})
+    foreign += [name for name, file in files.items() if name.endswith(".hdf5") and _size(out / name) > file.bytes]
     if foreign:
         raise D4convError(
             f"it holds what d4conv did not write ({', '.join(foreign[:3])}). Move that away, or choose another -o."

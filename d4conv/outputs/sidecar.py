@@ -67,7 +67,9 @@ class SidecarWriter:
             append(part.astype(np.int64, copy=False))
         lengths = {name: len(part) for name, part in parts.items()}
         closed = sorted(self._data.closed & frame.closed)
-        return Sidecar(lengths, plan.verdicts, plan.questions, plan.tail_rewards, frame.has_successors, closed)
+        return Sidecar(
+            lengths, plan.verdicts, plan.questions, plan.tail_rewards, frame.has_successors, closed, frame.wrapped
+        )
 
     def metadata(self) -> dict[str, Kept]:
         columns, kept = self._data.metadata, {}

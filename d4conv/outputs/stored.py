@@ -41,7 +41,7 @@ def find_output(path: Path) -> "StoredOutput | None":
 
 class StoredOutput:
     def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self.manifest = path, manifest
+        self.path, self.manifest = path.absolute(), manifest
         if path.is_dir() == (manifest.format == "d4rl"):
             raise DamagedError(f"its manifest belongs to a {manifest.format} output, which this is not.")
 
@@ -166,6 +166,7 @@ class StoredOutput:
                 has_successors=manifest.sidecar.has_successors,
                 metadata={name: self._metadata(name, kept) for name, kept in manifest.metadata.items()},
                 closed=frozenset(manifest.sidecar.closed),
+                wrapped=manifest.sidecar.wrapped,
                 environment=self.environment,
             )
         earlier = [choices for choices in (*manifest.earlier_choices, manifest.choices) if choices]

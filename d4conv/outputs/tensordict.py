@@ -135,7 +135,8 @@ class TensorDictOutput(Output):
             stored = manifest.columns.get(key) or _derived(key)
             shape = (rows, *stored.shape)
             if f"{stored.path}/meta.json" in manifest.files:
-                return Deferred(shape, CODE, lambda: _native_codes(path / stored.path, manifest, key, shape))
+                file = DataFile(path / stored.path / "meta.json")
+                return Deferred(shape, CODE, lambda: _native_codes(file, manifest, key, shape))
             return FileColumn(DataFile(path / f"{stored.path}.memmap"), 0, shape, np.dtype(stored.dtype))
 
         return array
@@ -149,8 +150,9 @@ def _derived(key: str) -> Stored:
     return Stored(key, "int64", []) if key in (keys.EPISODE, keys.SOURCE_ROW) else Stored(key, "bool", [1])
 
 
-def _native_codes(folder: Path, manifest: Manifest, key: str, shape: tuple[int, ...]) -> Column:
-    values = json.loads((folder / "meta.json").read_bytes())["data"]
+def _native_codes(file: DataFile, manifest: Manifest, key: str, shape: tuple[int, ...]) -> Column:
+    with file.opened() as descriptor, open(descriptor, "rb", closefd=False) as stream:
+        values = json.load(stream)["data"]
     for _ in range(manifest.padded + len(shape) - 1):
         values = [item for inner in values for item in inner]
     codes = {word: code for code, word in enumerate(manifest.vocabularies[key])}

@@ -29,7 +29,7 @@ def bind(table: Table, roles: Roles, choices: Choices, in_order: bool = True) ->
     cast = cast_roles(table, roles)
     require_roles(table, roles, cast)
     table = streams.unfold(table, cast, choices.time_axis)
-    per_row = _per_row(table, roles, cast)
+    per_row = _per_row(table, roles, cast, choices.drop)
     terminals, timeouts, spent = _flags(table, cast)
     last = terminals if timeouts is None else terminals | timeouts
     if in_order and (untangled := streams.untangle(table, cast, per_row, last)) is not table:
@@ -59,18 +59,20 @@ def bind(table: Table, roles: Roles, choices: Choices, in_order: bool = True) ->
     )
 
 
-def _per_row(table: Table, roles: Roles, cast: Cast) -> list[str]:
-    """The columns with a value for each row. Those with a role, and infos, must be among them."""
+def _per_row(table: Table, roles: Roles, cast: Cast, drop: tuple[str, ...]) -> list[str]:
+    """The columns with a value for each row. Those with a role, and infos that are not dropped, must be among them."""
     optional = ("episode", "stream")
     playing = [name for role, players in cast.items() if role not in optional for name in players.values()]
     reference = next(iter(cast["action"].values()))
     rows = len(table.columns[reference])
     lengths = {name: len(column) for name, column in table.columns.items() if not is_metadata(name, column, roles)}
-    ragged = [name for name, length in lengths.items() if length != rows and (name in playing or _INFOS.match(name))]
+    needed = {*playing, *(name for name in lengths if _INFOS.match(name) and not keys.named(drop, name))}
+    ragged = [name for name, length in lengths.items() if length != rows and name in needed]
     if ragged:
         raise D4convError(
             f"its columns are ragged: {reference} has {rows:,} rows, but "
-            f"{', '.join(f'{name} has {lengths[name]:,}' for name in ragged[:6])}. Save them with one row a step."
+            f"{', '.join(f'{name} has {lengths[name]:,}' for name in ragged[:6])}. Save them with one row a step"
+            + (f", or add --drop {ragged[0]}." if ragged[0] not in playing else ".")
         )
     if not rows:
         raise D4convError("it has no rows. Check that the recording was saved.")

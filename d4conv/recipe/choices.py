@@ -11,6 +11,10 @@ from d4conv.evidence.rules import Count
 from d4conv.recipe import typed
 
 Finite = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+Span = Annotated[
+    str,
+    msgspec.Meta(pattern=r"^(-?\d{1,18})?\s*:\s*(-?\d{1,18})?$|^\d{1,18}$", description="one number, or a range A:B"),
+]
 
 
 class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -30,7 +34,7 @@ class Choices(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     # What is made of those episodes.
     goals: Literal["keep", "stop", "clear"] = "keep"
     split: Count | Literal["switches"] | None = None
-    episodes: Annotated[str, msgspec.Meta(pattern=r"^(-?\d{1,18})?\s*:\s*(-?\d{1,18})?$|^\d{1,18}$")] | None = None
+    episodes: Span | None = None
     min_length: Count | None = None
     max_length: Count | None = None
     min_return: Finite | None = None

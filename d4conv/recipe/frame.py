@@ -53,5 +53,13 @@ class Frame:
         flagged = self.terminals | mask_of(self.marked_ends, self.rows)
         return flagged if self.timeouts is None else np.logical_or(flagged, self.timeouts, out=flagged)
 
+    def starts(self) -> Rows:
+        """The first row of each group or stream."""
+        return np.append(0, self.stops[:-1] + 1)
+
+    def lost_starts(self) -> Rows:
+        """The rows before which a ring buffer has overwritten the rest of an episode, if there was any."""
+        return self.starts() if self.wrapped else self.stops[:0]
+
     def evidence(self, rows: int | None = None, hurried: bool = False) -> Evidence:
         return Evidence(self.columns, self.find, min(rows or self.rows, self.rows), hurried)

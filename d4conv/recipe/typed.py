@@ -1,5 +1,7 @@
 """Settings as people type them, checked against a msgspec schema with every mistake reported at once."""
 
+import math
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,6 +31,13 @@ def _tidy(value: Any, kind: schema.Type, path: str, mistakes: list[str]) -> Any:
         return _tidy_struct(value, structs, path, mistakes)
     value = value.strip() if isinstance(value, str) else value
     for option in options:
+        if isinstance(option, schema.Metadata) and isinstance(text := option.type, schema.StrType):
+            if not (isinstance(value, str) and re.search(text.pattern or "", value)):
+                form = (option.extra_json_schema or {})["description"]
+                mistakes.append(f"{path[:-1]} cannot be {value!r}; it is {form}.")
+            return value
+        if isinstance(option, schema.FloatType) and isinstance(value, float) and not math.isfinite(value):
+            mistakes.append(f"{path[:-1]} cannot be {value}; it is a finite number.")
         if isinstance(option, schema.DictType) and isinstance(value, dict):
             return {
                 key.strip(): _tidy(item, option.value_type, f"{path}{key}.", mistakes) for key, item in value.items()

@@ -1,20 +1,28 @@
-"""Saving a report."""
+"""Saving reports."""
 
+import os
 from pathlib import Path
 
 from d4conv.errors import D4convError, about
 from d4conv.outputs import publish
 from d4conv.sources.formats import format_of
 
+_SUFFIXES = (".html", ".htm", ".png", ".pdf", ".svg")
 
-def save(path: Path, content: bytes, source: Path | None) -> None:
-    """An earlier report is replaced, in one step; a dataset never is."""
-    path = path.expanduser()
-    with about(path):
-        if source is not None:
-            publish.require_apart(path, source)
-        if path.exists() and (not path.is_file() or format_of(path)):
-            raise D4convError("this is a folder, a device or a dataset. Give the report a file name of its own.")
-        with publish.turn_at(path) as built:
+
+def save(reports: list[tuple[Path, bytes]], source: Path | None) -> None:
+    """An earlier report is replaced, in one step; no other file ever is. All names are checked before any is used."""
+    reports = [(path.expanduser(), content) for path, content in reports]
+    if len({os.path.realpath(path) for path, _ in reports}) < len(reports):
+        raise D4convError(f"{reports[0][0]}: --plot and --html name the same file. Give each its own.")
+    for path, _ in reports:
+        with about(path):
+            real = publish.resolved(path)
+            if source is not None:
+                publish.require_apart(path, source)
+            if real.exists() and (not real.is_file() or real.suffix.lower() not in _SUFFIXES or format_of(real)):
+                raise D4convError("it exists, and is a dataset or something else that is no report. Use another name.")
+    for path, content in reports:
+        with about(path), publish.turn_at(path) as built:
             built.write_bytes(content)
             built.replace(path.resolve())

@@ -55,6 +55,14 @@ def deeds(plan: Plan) -> list[Deed]:
     return [Deed(code, rows, counted(len(rows), phrase)) for code, rows, phrase in found if len(rows)]
 
 
+def lost_starts(data: Segmented) -> Deed | None:
+    first = data.plan.episodes.first
+    numbers = np.flatnonzero(np.isin(first, data.frame.lost_starts()))
+    which = f"episode{'s' * (len(numbers) > 1)} {listed(numbers[:6].tolist(), 5)}"
+    sentence = f"the buffer has wrapped around, so {which} may lack the beginning and its rewards"
+    return Deed("start_lost", first[numbers], sentence) if len(numbers) else None
+
+
 def caveats(data: Segmented) -> list[str]:
     """What a user should know before trusting the result."""
     notes = []
@@ -64,6 +72,8 @@ def caveats(data: Segmented) -> list[str]:
         notes.append(f"No released file has confirmed the {data.lineage.recipe} recipe.")
     if keys.REWARD not in data.frame.columns:
         notes.append("Rewards are missing: the source recorded none.")
+    if lost := lost_starts(data):
+        notes.append(f"{lost.sentence.capitalize()}.")
     # Evidence that gave way to the next kind, not the alternatives that were never needed.
     passed_over: dict[str, str] = {}
     for purpose in ("reset", "continuity", "repair", "flags"):

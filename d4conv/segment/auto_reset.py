@@ -47,7 +47,7 @@ def _where_the_reset_is(frame: Frame, rows: Rows, flagged: Mask) -> Mode:
     after = _states(frame, rows + 1, "next/") if frame.has_successors else _states(frame, rows + 2)
 
     if not frame.wrapped:
-        starts = {state.tobytes() for state in _states(frame, np.append(0, frame.stops[:-1] + 1)[:limit])}
+        starts = {state.tobytes() for state in _states(frame, frame.starts()[:limit])}
         before_is, after_is = (all(state.tobytes() in starts for state in side) for side in (following, after))
         if before_is or after_is:
             return "unclear" if before_is == after_is else "next_step" if after_is else "same_step"

@@ -202,7 +202,7 @@ class _Planner:
         self.end[passed], self.unknown[passed] = End.TIME_LIMIT, True
         suspect = lengths % limit == 0
         if frame.wrapped and frame.timeouts is None:  # The start of these episodes is lost, and so is their length.
-            suspect[lasts.searchsorted(np.append(0, frame.stops[:-1] + 1))] = True
+            suspect[lasts.searchsorted(frame.starts())] = True
         timed_out = lasts[fell & suspect]
         self.end[timed_out], self.terminated[timed_out] = End.TIME_LIMIT, False
         self.record(Event.TERMINAL_AT_LIMIT, mask_of(timed_out, frame.rows))

@@ -16,7 +16,7 @@ def reshape(plan: Plan, frame: Frame, choices: Choices, returns: Callable[[Plan]
     if not plan.transitions:
         return plan
     if choices.goals == "stop":
-        plan = _stop_at_success(plan)
+        plan = stop_at_success(plan)
     elif choices.goals == "clear":
         plan = _clear_goals(plan)
     if choices.split is not None:
@@ -33,7 +33,7 @@ def reshape(plan: Plan, frame: Frame, choices: Choices, returns: Callable[[Plan]
     return replace(plan, aside=np.where(passed_over, np.uint8(Aside.NOT_PICKED), plan.aside))
 
 
-def _stop_at_success(plan: Plan) -> Plan:
+def stop_at_success(plan: Plan) -> Plan:
     episodes, end = plan.episodes, plan.end.copy()
     goals = np.flatnonzero(plan.terminated & (plan.aside == 0))
     reached, first_goal = np.unique(episodes.first.searchsorted(goals, "right") - 1, return_index=True)

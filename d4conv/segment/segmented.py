@@ -1,7 +1,6 @@
 """A source with its plan: all that writers and analyses work from."""
 
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -56,22 +55,17 @@ class Segmented:
         if self.plan.questions:
             raise AmbiguousError(self.plan.questions[0].message)
 
-    @staticmethod
-    def names(patterns: tuple[str, ...], *names: str) -> bool:
-        """Whether a pattern fits one of a column's names, or a group above it."""
-        return any(keys.is_under(name, pattern) or fnmatchcase(name, pattern) for name in names for pattern in patterns)
-
     @cached_property
     def kept(self) -> dict[str, Column]:
         """A column like each of those that transitions have, apart from the derived ones."""
         frame, choices, kept = self.frame, self.choices, {}
         for pattern in choices.keep:
-            if not self.names((pattern,), *frame.columns, *frame.origins.values()):
+            if not keys.named((pattern,), *frame.columns, *frame.origins.values()):
                 raise D4convError(f"--keep {pattern} names no column. It has: {', '.join(list(frame.columns)[:20])}.")
         for key, column in frame.columns.items():
             role, names = keys.role_of(key), (key, frame.origins.get(key, key))
-            dropped = self.names(choices.drop, *names)
-            wanted = not dropped and (not choices.keep or self.names(choices.keep, *names))
+            dropped = keys.named(choices.drop, *names)
+            wanted = not dropped and (not choices.keep or keys.named(choices.keep, *names))
             # Of the columns with a role, only parts of a dict observation can go, and only by --drop.
             if role == keys.OBSERVATION and (key == role or not dropped):
                 kept[key], kept[f"next/{key}"] = column, frame.columns.get(f"next/{key}", column)
@@ -84,7 +78,7 @@ class Segmented:
     @property
     def metadata(self) -> dict[str, Column]:
         """All of it, but for what --drop names. --keep is about columns."""
-        return {name: item for name, item in self.frame.metadata.items() if not self.names(self.choices.drop, name)}
+        return {name: item for name, item in self.frame.metadata.items() if not keys.named(self.choices.drop, name)}
 
     @cached_property
     def closed(self) -> frozenset[str]:
@@ -105,7 +99,7 @@ class Segmented:
             if key == keys.REWARD:
                 values = values if self.realigned is None else self.realigned[start : start + len(values)]
                 if (choices.reward_scale, choices.reward_shift) != (1, 0):
-                    values = values if values.dtype.kind == "f" else values.astype(np.float32)
+                    values = values if values.dtype == np.float64 else values.astype(np.float32, copy=False)
                     values = values * choices.reward_scale + choices.reward_shift
             if values.dtype.kind == "f":
                 if choices.clip_actions and keys.is_under(key, keys.ACTION):

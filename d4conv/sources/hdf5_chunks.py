@@ -102,7 +102,8 @@ class ChunkedColumn(Column):
 
     def _put_on_disk(self, row: int, descriptor: int) -> dict[Corner, Column]:
         sides = (range(0, extent, side) for extent, side in zip(self.shape[1:], self._chunk[1:], strict=True))
-        corners, file, layout = list(product([row], *sides)), ScratchFile(), {}
+        corners, file = list(product([row], *sides)), ScratchFile()
+        layout: dict[Corner, Column] = {}
         at_once = max(1, STRIPE_BYTES // (math.prod(self._chunk) * self._stored.itemsize))
         with ThreadPoolExecutor(thread_count()) as pool:  # The threads that read ahead are all waiting for this.
             for first in range(0, len(corners), at_once):

@@ -79,7 +79,8 @@ class Hdf5File:
                 for member in reversed(self._members(node)):
                     child = f"{name}/{member.decode('utf-8', 'surrogateescape')}".removeprefix("/")
                     with parsing(f"the link {child}"):
-                        pending.append((child, h5py.h5o.open(node, member), (*above, node)))
+                        if (found := _follow(node, member)) is not None:
+                            pending.append((child, found, (*above, node)))
             yield name, node
 
     def attributes(self, node: Any) -> dict[str, Array]:
@@ -148,6 +149,16 @@ class Hdf5File:
             if layout.shape and stop - start + 1 >= layout.shape[0] and (values := layout.read(node)) is not None:
                 return values[start:stop]
             return _ThroughH5py(name, h5py.Dataset(node, readonly=True)).read(start, stop)
+
+
+def _follow(group: Any, member: bytes) -> Any:
+    """None for a soft link that leads nowhere, and so holds nothing."""
+    try:
+        return h5py.h5o.open(group, member)
+    except KeyError:
+        if group.links.get_info(member).type != h5py.h5l.TYPE_SOFT:
+            raise
+        return None
 
 
 class Layout(NamedTuple):

@@ -9,7 +9,7 @@ def test_the_overview(cli):
     assert [found[key] for key in ("recipe", "rows", "episodes", "transitions")] == ["antmaze", 16, 2, 14]
     assert (found["set_aside"], found["ends"]) == ({"final_observation": 2}, {"reset": 1, "end_of_data": 1})
     assert found["raw_flags"] == {"segments": 4, "single_row_segments": 2, "false_cuts": 3, "missed_resets": 1}
-    assert (found["returns"]["max"], found["normalized_scores"]["mean"]) == (2, 100)
+    assert (found["returns"]["max"], found["normalized_scores"]["mean"]) == (2, 50)
     assert [column["source"] for column in found["columns"] if column["after_step"]] == ["infos/qpos", "infos/qvel"]
     text = cli("inspect", path).out
     assert "16 = 14 transitions + set aside: 2 final observation" in text
