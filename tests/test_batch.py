@@ -1,6 +1,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -93,3 +95,34 @@ def test_a_dask_cluster_survives_a_killed_worker(cli, folder, cluster):
         "b.npz": "skipped",
         "bad.hdf5": "failed",
     }
+
+
+@pytest.mark.parametrize("arguments", [["."], ["*.hdf5", "--to", "d4rl"], [".", "-o", "."], ["a.hdf5", "./a.hdf5"]])
+def test_a_second_run_does_not_take_the_first_ones_outputs_for_sources(cli, arguments):
+    save(flat(5), "a.hdf5")
+    assert [statuses(cli("convert", *arguments, "--json")) for _ in range(2)] == [
+        {"a.hdf5": "converted"},
+        {"a.hdf5": "skipped"},
+    ]
+
+
+@pytest.mark.parametrize("source", ["runs", "**/buffer.hdf5", "runs/seed[12]/buffer.hdf5"])
+def test_namesakes_in_different_folders(cli, source):
+    for seed in (1, 2):
+        Path(f"runs/seed{seed}").mkdir(parents=True)
+        save(flat(3 + seed), f"runs/seed{seed}/buffer.hdf5")
+    cli.json("convert", source, "-o", "out")
+    assert {path.name: len(d4conv.load(path)) for path in Path("out").iterdir()} == {
+        "seed1-buffer": 3,
+        "seed2-buffer": 4,
+    }
+
+
+def test_workers_end_with_a_parent_that_is_killed(folder):
+    with publish.turn_at(Path("out/a")):  # So that a worker is still waiting.
+        command = [sys.executable, "-m", "d4conv", "convert", "in/a.hdf5", "in/b.npz", "-o", "out", "-j", "2"]
+        run = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        while not Path("out/b").exists():
+            time.sleep(0.05)
+        run.kill()
+        assert run.communicate(timeout=60)[0] == b""  # The pipe closes only when no worker holds it.

@@ -39,7 +39,8 @@ class Reason(IntEnum):
     STALE_OBSERVATION = 9
     TERMINAL_CHANGED = 10
     AUTO_RESET_DUMMY = 11
-    UNEXPLAINED = 12
+    PADDING = 12
+    UNEXPLAINED = 13
 
 
 _MEANINGS = {
@@ -53,9 +54,16 @@ _MEANINGS = {
     Reason.CROSSES_UNFLAGGED_RESET: "their transition crosses a reset that has no flag",
     Reason.STALE_OBSERVATION: "their observation or successor is a stale copy",
     Reason.AUTO_RESET_DUMMY: "their transition is an auto-reset, not a step",
+    Reason.PADDING: "their transition is padding, not a step",
     Reason.UNEXPLAINED: "no known reason fits the values",
 }
-_ALWAYS_HARMFUL = [Reason.TERMINAL_CHANGED, Reason.STALE_OBSERVATION, Reason.AUTO_RESET_DUMMY, Reason.UNEXPLAINED]
+_ALWAYS_HARMFUL = [
+    Reason.TERMINAL_CHANGED,
+    Reason.STALE_OBSERVATION,
+    Reason.AUTO_RESET_DUMMY,
+    Reason.PADDING,
+    Reason.UNEXPLAINED,
+]
 _HARMFUL_IF_BOOTSTRAPPED = [
     Reason.SUCCESSOR_IS_A_FILLER,
     Reason.SUCCESSOR_IS_NEXT_START,
@@ -182,6 +190,7 @@ class _Comparison:
         reasons[aside != 0] = Reason.CHANGED_BY_OPTION
         reasons[aside == int(Aside.STALE_OBSERVATION)] = Reason.STALE_OBSERVATION
         reasons[aside == int(Aside.AUTO_RESET_DUMMY)] = Reason.AUTO_RESET_DUMMY
+        reasons[aside == int(Aside.PADDING)] = Reason.PADDING
         reasons = np.where(aside == int(Aside.FINAL_OBSERVATION), across, reasons)
         for key in self.fields:
             rows, found = self._field(batch, key, across)

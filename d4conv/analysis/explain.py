@@ -25,6 +25,7 @@ _ASIDES = {
     Aside.FINAL_OBSERVATION: "Its successor is unknown, so it is only the episode's final observation.",
     Aside.STALE_OBSERVATION: "Its observation is a stale copy that cannot be restored, so it is set aside.",
     Aside.AUTO_RESET_DUMMY: "It is the dummy step of an auto-reset, so it is set aside.",
+    Aside.PADDING: "It only fills up the end of the recording, with zeros or a repeat, so it is set aside.",
     Aside.AFTER_SUCCESS: "It comes after the episode's first success, so `goals=stop` sets it aside.",
     Aside.NOT_PICKED: "Its episode was not picked, so it is set aside.",
 }

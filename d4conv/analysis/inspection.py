@@ -5,7 +5,6 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from d4conv import keys
 from d4conv.columns.base import Array
 from d4conv.errors import D4convError
 from d4conv.segment import account
@@ -148,7 +147,8 @@ def episode_list(
     names = np.array([end.name.lower() for end in End], object)
     totals = np.full(len(order), None) if returns is None else returns[order]
     parts = [order, episodes.first[order], episodes.length[order], totals, names[episodes.end[order]]]
-    parallel = keys.STREAM in data.frame.columns.keys() - data.frame.origins.keys() and len(data.frame.stops) > 1
-    parts += (data.frame.stops.searchsorted(episodes.first[order]) if parallel else np.full(len(order), None),)
+    parts += (
+        data.frame.stops.searchsorted(episodes.first[order]) if data.frame.parallel else np.full(len(order), None),
+    )
     parts += (np.isin(episodes.first[order], data.frame.lost_starts()),)
     return list(map(EpisodeInfo, *(part.tolist() for part in parts)))

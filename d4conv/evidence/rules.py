@@ -24,8 +24,8 @@ class _Rule(
     """Among resets: use it only if no rule without this mark is usable."""
     partial: bool = False
     """Among resets: it finds some of them, never all."""
-    on: Literal["most", "some", "few", "flags"] = "most"
-    """In a match: it must hold on most rows, on some but few, on few or none, or on most of the flagged ones."""
+    on: Literal["most", "some", "few", "unflagged", "flags", "any_flags", "any_terminals"] = "most"
+    """In a match: the rows on which it must hold."""
     ids: tuple[str, ...] = ()
     """Use it only for datasets whose id fits one of these patterns."""
 

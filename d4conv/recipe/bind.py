@@ -146,8 +146,10 @@ def _marked_ends(table: Table, cast: Cast, flagged: Mask) -> Mask:
     ids = streams.ids_of(table, cast, "episode")
     if ids is not None:
         changes = ids[1:] != ids[:-1]
-        # Any column may be called "episode". It holds episode ids if it changes with the flags and seldom otherwise.
-        if changes[flagged[:-1]].all() and 2 * np.count_nonzero(changes & ~flagged[:-1]) <= len(changes):
+        # Any column may be called "episode". It holds ids if it seldom changes without a flag and, where stored
+        # successors show the resets anyway, always with one.
+        agrees = "next_observation" not in cast or changes[flagged[:-1]].all()
+        if agrees and 2 * np.count_nonzero(changes & ~flagged[:-1]) <= len(changes):
             ends[:-1] |= changes
     return ends
 

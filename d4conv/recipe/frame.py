@@ -39,6 +39,11 @@ class Frame:
     def rows(self) -> int:
         return len(self.terminals)
 
+    @property
+    def parallel(self) -> bool:
+        """Its rows come from several environments, which were stepped side by side."""
+        return keys.STREAM in self.columns and keys.STREAM not in self.origins and len(self.stops) > 1
+
     def under(self, top: str) -> list[str]:
         return [key for key in self.columns if keys.is_under(key, top)]
 

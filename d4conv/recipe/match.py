@@ -7,7 +7,7 @@ import numpy as np
 
 from d4conv import keys
 from d4conv.catalog import Entry
-from d4conv.columns.base import Mask
+from d4conv.columns.base import Mask, shifted
 from d4conv.evidence.measure import Evidence, mostly
 from d4conv.evidence.rules import Rule, describe
 from d4conv.recipe import library
@@ -42,7 +42,12 @@ def choose(table: Table, entry: Entry | None, choices: Choices) -> Chosen:
 
     fitting = {recipe.name: (recipe, ways) for recipe, ways in _fitting(table) if ways}
     named = [recipe for recipe in library.builtin() if entry and entry.fits(recipe.ids)]
-    named = [recipe for recipe in named if recipe.name in fitting or not recipe.match]
+    borne_out = {
+        name
+        for name, (recipe, ways) in fitting.items()
+        if recipe in named and any(not way.tests_required or _passes(way, *bound(recipe)) for way in ways)
+    }
+    named = [recipe for recipe in named if recipe.name in borne_out or not recipe.match]
     entry = entry if named else None
     for recipe, ways in sorted(fitting.values(), key=lambda pair: (pair[0] not in named, not pair[1][0].tests)):
         for way in ways:
@@ -98,15 +103,22 @@ def _fits(way: Match, table: Table, cast: Cast) -> bool:
 def _passes(way: Match, frame: Frame, sample: Evidence) -> bool:
     flagged = frame.flagged()
     sample.prepare(way.tests)
-    return (flagged[-1] or not way.ends_flagged) and all(_test(test, sample, flagged) for test in way.tests)
+    return (flagged[-1] or not way.ends_flagged) and all(
+        _test(test, sample, flagged, frame.terminals) for test in way.tests
+    )
 
 
-def _test(test: Rule, sample: Evidence, flagged: Mask) -> bool:
+def _test(test: Rule, sample: Evidence, flagged: Mask, terminals: Mask) -> bool:
     held = sample.holds(test)
     if held is None:
         return False
     inner = np.arange(len(held)) < len(flagged) - 1
     flagged = flagged[: len(held)]
-    if test.on in ("some", "few"):
+    if test.on == "unflagged":
+        held = held & ~flagged & ~shifted(flagged, 1)
+    if test.on in ("some", "few", "unflagged"):
         return bool(held.mean() < 0.25 and (test.on == "few" or held.any()))
-    return mostly(held, inner & (flagged if test.on == "flags" else ~flagged))
+    among = inner & (
+        ~flagged if test.on == "most" else terminals[: len(held)] if test.on == "any_terminals" else flagged
+    )
+    return mostly(held, among) or (test.on.startswith("any_") and not among.any())

@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+import numpy as np
+
 from d4conv import keys
 from d4conv.columns.base import Column
 from d4conv.errors import D4convError
@@ -33,7 +35,15 @@ def cast_roles(table: Table, roles: Roles) -> Cast:
         if paired:
             cast["observation"] = {f"/{name}": name for name in paired}
             cast["next_observation"] = {f"/{name}": f"next/{name}" for name in paired}
+    states, successors = cast.get("observation", {}), cast.get("next_observation", {})
+    if not all(_as_present(table, states.get(path), name) for path, name in successors.items()):
+        del cast["next_observation"]  # Where it is absent it holds zeros, which are no successors.
     return cast
+
+
+def _as_present(table: Table, state: str | None, successor: str) -> bool:
+    mine, theirs = (table.columns.get(f"present/{name}") for name in (successor, state))
+    return mine is None or (theirs is not None and np.array_equal(mine.load(), theirs.load()))
 
 
 def _players(role: str, aliases: tuple[str, ...], names: list[str]) -> dict[str, str]:

@@ -25,6 +25,8 @@ class Match(_Section, frozen=True):
     lacks: Names = ()
     ends_flagged: bool = False
     tests: tuple[ExactRule, ...] = ()
+    tests_required: bool = False
+    """Not even a file's name stands in for them."""
 
 
 class Roles(_Section, frozen=True):

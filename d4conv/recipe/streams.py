@@ -82,15 +82,24 @@ def _labels(table: Table, cast: Cast, last: Array) -> Array | None:
     streams = ids_of(table, cast, "stream")
     if streams is not None and 1 < len(np.unique(streams)) <= min(_MOST_STREAMS, len(streams) / 2):
         return streams
+    episodes = ids_of(table, cast, "episode")
     if "next_observation" not in cast:
-        return None
+        return episodes if episodes is not None and _take_turns(episodes, last) else None
     path, name = next(iter(cast["observation"].items()))
     states, successors = table.columns[name], table.columns[cast["next_observation"][path]]
-    episodes = ids_of(table, cast, "episode")
     if episodes is not None and _resumes(episodes, last, states, successors):
         return episodes
     stride = _stride(states, successors)
     return None if stride == 1 else np.arange(len(states)) % stride
+
+
+def _take_turns(episodes: Array, last: Array) -> bool:
+    """The id changes on most rows, yet each comes back, and is gone for good after its flag."""
+    if 2 * np.count_nonzero(episodes[1:] != episodes[:-1]) <= len(episodes):
+        return False
+    finals = len(episodes) - 1 - np.unique(episodes[::-1], return_index=True)[1]
+    agreed = np.count_nonzero(last[finals])
+    return bool(2 * len(finals) <= len(episodes) and agreed >= max(2, 0.75 * np.count_nonzero(last)))
 
 
 def _resumes(episodes: Array, last: Array, states: Column, successors: Column) -> bool:

@@ -33,6 +33,7 @@ _ASIDES = {
     Aside.FINAL_OBSERVATION: "last row{s} with no successor kept as final observation{s}",
     Aside.STALE_OBSERVATION: "stale observation{s} set aside",
     Aside.AUTO_RESET_DUMMY: "auto-reset dummy row{s} set aside",
+    Aside.PADDING: "row{s} of padding set aside",
     Aside.AFTER_SUCCESS: "row{s} after the first success set aside",
     Aside.NOT_PICKED: "row{s} of unpicked episodes set aside",
 }

@@ -34,6 +34,7 @@ class Aside(IntEnum):
     AUTO_RESET_DUMMY = 3
     AFTER_SUCCESS = 4
     NOT_PICKED = 5
+    PADDING = 6
 
 
 class Event(StrEnum):

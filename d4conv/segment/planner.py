@@ -1,40 +1,50 @@
 """Deciding every boundary. Flags are claims; where the data holds exact evidence, the evidence decides."""
 
+from dataclasses import replace
+
+import msgspec
 import numpy as np
 
 from d4conv import keys
 from d4conv.catalog import Entry
-from d4conv.columns.base import Mask, Rows, mask_of, shifted
+from d4conv.columns.base import Array, Mask, Rows, mask_of, shifted
 from d4conv.columns.scan import scan
 from d4conv.errors import D4convError
-from d4conv.evidence.measure import Evidence
+from d4conv.evidence.measure import Evidence, mostly
 from d4conv.evidence.rules import describe
 from d4conv.recipe.choices import Choices
 from d4conv.recipe.frame import Frame
 from d4conv.recipe.schema import Recipe
-from d4conv.segment import auto_reset
+from d4conv.segment import auto_reset, padding
 from d4conv.segment.plan import Aside, End, Event, Patch, Plan, Question, Verdict, every
 from d4conv.segment.witness import Witness
 
 _EXAMPLES = 5
+_FEWEST_GOALS = 3
 
 
 def make_plan(
     frame: Frame, recipe: Recipe, choices: Choices, entry: Entry | None = None, hurried: bool = False
 ) -> tuple[Plan, Evidence]:
     """The plan, and the evidence, which must still be verified if it was `hurried`."""
-    if choices.flags == "face_value":
-        recipe = Recipe(recipe.name)
-    planner = _Planner(frame, recipe, choices, Witness(frame, recipe, entry, hurried))
+    at_face_value = choices.flags == "face_value"
+    recipe = Recipe(recipe.name) if at_face_value else recipe
+    filler = np.zeros(frame.rows, bool) if at_face_value else padding.find(frame)
+    if filler.any():
+        timeouts = None if frame.timeouts is None else frame.timeouts & ~filler
+        frame = replace(frame, terminals=frame.terminals & ~filler, timeouts=timeouts)
+    witness = Witness(frame, recipe, entry, filler, hurried)
+    planner = _Planner(frame, recipe, choices, witness, np.where(filler, np.uint8(Aside.PADDING), np.uint8(0)))
+    del filler
     plan = planner.plan()
     planner.witness.evidence.forget()
     return plan, planner.witness.evidence
 
 
 class _Planner:
-    def __init__(self, frame: Frame, recipe: Recipe, choices: Choices, witness: Witness) -> None:
+    def __init__(self, frame: Frame, recipe: Recipe, choices: Choices, witness: Witness, aside: Array) -> None:
         self.frame, self.meaning, self.choices, self.witness = frame, recipe.flags, choices, witness
-        self.end, self.aside = np.zeros(frame.rows, np.uint8), np.zeros(frame.rows, np.uint8)
+        self.end, self.aside = np.zeros(frame.rows, np.uint8), aside
         self.terminated, self.unknown = np.zeros(frame.rows, bool), np.zeros(frame.rows, bool)
         self.events: dict[Event, Rows] = {}
         self.patches: dict[str, Patch] = {}
@@ -68,6 +78,7 @@ class _Planner:
         if frame.has_successors:
             witness.note(Verdict("reset", "the stored next observation differs from the following one"), differs)
 
+        self.question_goals(reset | differs)
         timed_out, cut_short, doubted = self.read_flags()
         before_stale = shifted(stale, -1)
         unconfirmed = doubted & ~witness.continuity(doubted & witness.inner & ~reset & ~differs & ~before_stale)
@@ -76,7 +87,7 @@ class _Planner:
         self.end[unconfirmed] = End.CUT
         self.end[before_stale] = End.STALE
         self.end[reset | differs] = End.RESET
-        self.end[frame.stops] = End.END_OF_DATA
+        self.end[~witness.inner & (self.aside == 0)] = End.END_OF_DATA
         if frame.timeouts is not None and self.meaning.timeout == "ignore":
             self.end[frame.stops[frame.timeouts[frame.stops]]] = End.TIMEOUT
         self.end[cut_short] = End.CUT
@@ -104,6 +115,14 @@ class _Planner:
             mended = patch.mended[patch.rows.searchsorted(rows + 1)].astype(column.dtype)
             self.patches[keys.NEXT_OBSERVATION] = Patch(rows, mended, column.take(rows))
         return before
+
+    def question_goals(self, reset: Mask) -> None:
+        """Terminals that were relabelled lie anywhere in a run. If a reset follows most, they are terminations."""
+        goals = self.frame.terminals & self.witness.inner
+        relabelled = self.meaning.terminal == "goal" and self.meaning.last_row == "invalid"
+        if relabelled and np.count_nonzero(goals) >= _FEWEST_GOALS and mostly(reset, goals):
+            self.meaning = msgspec.structs.replace(self.meaning, terminal="termination", last_row="valid")
+            self.witness.note(Verdict("flags", "terminals as marks of the goal", "a reset follows most of them"))
 
     def read_flags(self) -> tuple[Mask, Mask, Mask]:
         """Sets `terminated`. Gives the timeouts that end an episode, the terminals that merely cut one, and the
@@ -156,8 +175,11 @@ class _Planner:
         ]
         if "next_step" in modes or not frame.has_successors:
             # One recorder has one habit. Without stored successors, only a clear case of dummies counts.
-            modes = [("next_step" if "next_step" in modes else "none") if mode == "unclear" else mode for mode in modes]
-        if "unclear" in modes:
+            habit: auto_reset.Mode = (
+                "next_step" if "next_step" in modes else "unclear" if "suspect" in modes else "none"
+            )
+            modes = [habit if mode in ("unclear", "suspect") else mode for mode in modes]
+        if "unclear" in modes or "suspect" in modes:
             self.ask(
                 "auto_reset_unclear",
                 (kinds[0] | kinds[1]) & witness.inner,
@@ -172,7 +194,7 @@ class _Planner:
                 self.aside[dummies], self.end[dummies] = Aside.AUTO_RESET_DUMMY, End.NONE
                 self.unknown[dummies - 1] = self.unknown[dummies] = False
             elif mode != "none":
-                self.unknown |= kind & ~differs
+                self.unknown |= kind
 
     def apply_time_limit(self) -> None:
         frame, limit = self.frame, self.choices.time_limit

@@ -19,12 +19,12 @@ _SILENT = "it tells no rows of this source apart"
 class Witness:
     """Each method gives a mask over the source's rows, about the step from a row to the next."""
 
-    def __init__(self, frame: Frame, recipe: Recipe, entry: Entry | None, hurried: bool) -> None:
+    def __init__(self, frame: Frame, recipe: Recipe, entry: Entry | None, padding: Mask, hurried: bool) -> None:
         self._frame, self._recipe = frame, recipe
         self._resets = [rule for rule in recipe.resets if not rule.ids or (entry and entry.fits(rule.ids))]
         self.evidence = frame.evidence(hurried=hurried)
         self.flagged = frame.flagged()
-        self.inner = ~mask_of(frame.stops, frame.rows)
+        self.inner = ~(mask_of(frame.stops, frame.rows) | shifted(padding, -1))
         self.cause = np.zeros(frame.rows, np.uint8)
         self.verdicts: list[Verdict] = []
         self.finds_every_reset = False

@@ -15,6 +15,8 @@ from d4conv.columns.views import Joined
 from d4conv.errors import D4convError
 from d4conv.sources.table import admit
 
+_PER_STEP = ("obs", "next_obs", "observations", "actions", "rewards", "dones", "terminations", "truncations")
+
 
 class Piece(NamedTuple):
     """One episode's part of a column."""
@@ -86,10 +88,22 @@ class Groups:
             raise D4convError(f"{name} has no {key}. Every episode needs them.")
         return rows
 
-    def metadata(self) -> dict[str, Column]:
-        """The episodes' names, and each attribute as a list with one value for each, None where it has none."""
-        found = {"@name": np.array(self._names, object)} | self._attributes
-        return {f"episodes/{key}".replace("/@", "@"): ArrayColumn(values) for key, values in found.items()}
+    def metadata(self, lengths: Rows) -> dict[str, Column]:
+        """The episodes' names, each attribute as a list with one value for each, None where it has none, and the
+        arrays that are not per step, end to end."""
+        found: dict[str, Column] = {"@name": ArrayColumn(np.array(self._names, object))}
+        found |= {key: ArrayColumn(values) for key, values in self._attributes.items()}
+        for key, rows in self._rows.items():
+            if self._is_constant(key, lengths) and rows.max() > 0:
+                found |= {key: self._joined(key, rows.clip(0), 0, rows), f"{key}@rows": ArrayColumn(rows.clip(0))}
+        return {f"episodes/{key}".replace("/@", "@"): column for key, column in found.items()}
+
+    def _is_constant(self, key: str, lengths: Rows) -> bool:
+        """It has one size in episodes that it does not fit, as an initial state has."""
+        rows, steps = self._rows[key], lengths[self._rows[key] >= 0]
+        size = rows.max()
+        fits = ((size == steps) | (size == steps + 1)).all()
+        return bool(not fits and (rows[rows >= 0] == size).all() and key.split("/")[0] not in _PER_STEP)
 
     def columns(self, lengths: Rows) -> tuple[dict[str, Column], frozenset[str]]:
         """The columns, and the names of those that have a row more than their episodes have steps.
@@ -102,6 +116,8 @@ class Groups:
         columns: dict[str, Column] = {}
         closed = set()
         for key, rows in self._rows.items():
+            if self._is_constant(key, lengths):
+                continue
             present = rows >= 0
             spare = set((rows - lengths)[present & (lengths > 0)].tolist())
             if not spare <= {0, 1}:

@@ -75,7 +75,7 @@ def _read_demos(file: Hdf5File) -> Table:
     groups = read_groups(file, [f"data/{demo}" for demo in demos])
     lengths = groups.lengths_of("actions")
 
-    metadata = groups.metadata()
+    metadata = groups.metadata(lengths)
     for name in ("", "data"):
         found = file.attributes(file.root[name or "/"].id)
         metadata |= {f"{name}@{key}": ArrayColumn(value) for key, value in found.items()}

@@ -62,7 +62,7 @@ def read(folder: Path, external: bool) -> Table:
                 f"{environment['total_episodes']} and {environment['total_steps']}. Download or copy it again."
             )
         columns, closed = groups.columns(lengths)
-        metadata = groups.metadata() | {"metadata.json": ArrayColumn(np.array(environment, object))}
+        metadata = groups.metadata(lengths) | {"metadata.json": ArrayColumn(np.array(environment, object))}
     return Table("minari", columns, admit(metadata), lengths, closed=closed, environment=environment)
 
 

@@ -79,3 +79,10 @@ def test_bad_usage_exits_2(cli):
     assert cli("convert", "demo:hopper", "--to", "csv").code == 2
     assert "KEY=VALUE" in cli.refusal("convert", "demo:hopper", "--set", "split")
     assert "tensordict only" in cli.refusal("convert", "demo:hopper", "--to", "memmap", "--padded")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")  # noqa: PTH110
+def test_a_result_that_cannot_be_printed():
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = subprocess.run([*D4CONV, "datasets"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: the result could not be printed: No space left on device.\n")

@@ -1,3 +1,4 @@
+import os
 import pickle
 import sys
 
@@ -107,3 +108,48 @@ def test_without_torch_the_error_says_how_to_get_it(monkeypatch):
     for call in (data.to_tensordict, lambda: data.sample(1, torch=True)):
         with pytest.raises(ImportError, match="`torch` extra"):
             call()
+
+
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_any_list_of_numbers_gives_a_batch_of_windows(kind):
+    windows = load(SMALL).torch_dataset(2, extras=["source_row"])
+    assert windows[kind([0, 2])]["source_row"].tolist() == [[0, 1], [3, 4]]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_an_open_dataset_does_not_depend_on_the_working_folder(to):
+    data = d4conv.load(d4conv.convert(save(SMALL), "out-v0", to=to).out)
+    os.chdir("/")
+    assert data.returns.tolist() == pickle.loads(pickle.dumps(data)).returns.tolist() == [6, 22]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_an_open_dataset_never_mixes_in_its_replacement(to):
+    data = d4conv.load(d4conv.convert(save(SMALL), "out-v0", to=to).out)
+    d4conv.convert("data.hdf5", "out-v0", to=to, overwrite=True, reward_scale=100)
+    assert data.transitions()["rewards"].tolist() == [1, 2, 3, 4, 5, 6]
+    for call in (lambda: data.returns, lambda: pickle.loads(pickle.dumps(data))):
+        with pytest.raises(d4conv.D4convError, match="replaced"):
+            call()
+
+
+def test_scores_stop_at_the_goal_and_ignore_reward_shaping():
+    path = save(antmaze([8, 8], terminals=[3, 4]), "antmaze-umaze-v2.hdf5")
+    shifted = d4conv.convert(path, "out", reward_shift=-1).out
+    for data in (d4conv.load(path), d4conv.load(shifted), d4conv.load(shifted, reward_scale=10, reward_shift=5)):
+        assert data.normalized_score() == pytest.approx([100, 0])
+
+
+def test_a_column_with_the_name_of_one_of_ours_is_not_lost():
+    data = load(flat(3, [2], discounts=[7, 8, 9], mask=[4, 5, 6]))
+    assert data.transitions(extras=["discounts"])["source_discounts"].tolist() == [7, 8, 9]
+    assert data.torch_dataset(2, pad=True, extras=["mask"])[2]["source_mask"].tolist() == [6, 0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda data: data.sample(1e3), lambda data: data.transitions(gamma=99), lambda data: data.to_tensordict("x")],
+)
+def test_senseless_arguments_are_refused(call):
+    with pytest.raises(d4conv.D4convError):
+        call(load(SMALL))

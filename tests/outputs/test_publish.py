@@ -126,3 +126,14 @@ def test_runs_that_race_take_turns(cli, flags, codes):
     runs = [subprocess.Popen(command(source, "-o", "out", "--set", f"split={n}", *flags)) for n in (10, 20, 30)]
     assert sorted(run.wait() for run in runs) == codes
     assert (cli.json("check", "out")["errors"], listing()) == (0, ["data.hdf5", "out"])
+
+
+def test_a_loop_of_links_as_out(cli):
+    Path("loop").symlink_to("loop")
+    assert "symbolic links" in cli.refusal("convert", "demo:hopper", "-o", "loop")
+
+
+def test_an_output_that_could_not_be_removed_is_not_replaced(cli, monkeypatch):
+    d4conv.convert("demo:hopper", "out")
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "next")  # Root may write anywhere.
+    assert "out/next is read-only" in cli.refusal("convert", "demo:maze2d", "-o", "out", "--overwrite")

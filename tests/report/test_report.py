@@ -63,3 +63,10 @@ def test_the_page_is_one_file_in_which_text_stays_text(cli):
 def test_a_report_never_replaces_a_dataset(cli):
     assert "never changed" in cli.refusal("inspect", save(flat(3)), "--html", "data.hdf5")
     assert "a dataset" in cli.refusal("inspect", "demo:hopper", "--html", "data.hdf5")
+
+
+def test_a_report_replaces_only_a_report(cli):
+    Path("train.py").write_text("mine")
+    assert "no report" in cli.refusal("inspect", "demo:hopper", "--plot", "new.png", "--html", "train.py")
+    assert "same file" in cli.refusal("inspect", "demo:hopper", "--plot", "new.png", "--html", "./new.png")
+    assert Path("train.py").read_text() == "mine"

@@ -89,3 +89,8 @@ def test_a_reset_that_leaves_the_first_feature_alone_is_still_found():
 def test_face_value_cuts_at_every_flag():
     data = load(antmaze([8, 8], terminals=[3], timeouts=[7, 15]), flags="face_value")
     assert outline(data) == [(0, 4, "terminated"), (4, 3, "timeout"), (8, 7, "timeout")]
+
+
+def test_terminals_that_resets_follow_are_terminations():
+    data = load(antmaze([8, 5, 6, 7], terminals=[7, 12, 18]))
+    assert (data.recipe, terminated_rows(data), data.returns.tolist()) == ("antmaze", [7, 12, 18], [1, 1, 1, 0])

@@ -76,3 +76,35 @@ def test_two_readings_that_both_fit_are_a_question():
         d4conv.load(save(columns))
     assert paths(load(columns, auto_reset="next_step")) == [[0, 1, 0], [0, 1, 0], [0, 1]]
     assert paths(load(columns, auto_reset="same_step")) == [[0, 1], [0, 0, 1], [0, 0, 1]]
+
+
+def one_env(name, mode, steps, **options):
+    columns, [log] = rollout(name, mode, steps, envs=1, **options)
+    return {key: values[:, 0] for key, values in columns.items()}, log
+
+
+@pytest.mark.parametrize(("mode", "steps", "transitions"), [("SameStep", 120, 232), ("NextStep", 123, 240)])
+def test_a_seam_between_recordings_does_not_hide_the_recorders_habit(mode, steps, transitions):
+    columns, log = one_env("Pendulum-v1", mode, steps, max_episode_steps=30)
+    found = load({key: np.concatenate([values, values]) for key, values in columns.items()}, "two.npz").transitions()
+    true = {(tuple(step[0]), tuple(step[1])) for step in log}
+    assert len(found["rewards"]) == transitions
+    assert set(zip(map(tuple, found["observations"]), map(tuple, found["next_observations"]), strict=True)) <= true
+
+
+def test_a_gridworld_where_most_episodes_end_on_the_start_cell():
+    data = load(flat([0, 1] * 6, timeouts=range(1, 12, 2), successors=[1, 0] * 4 + [1, 2, 1, 0]))
+    assert paths(data) == [[0, 1, 0]] * 4 + [[0, 1, 2], [0, 1, 0]]
+
+
+def test_dummy_rows_without_rewards():
+    columns, log = one_env("Pendulum-v1", "NextStep", 300, max_episode_steps=30)
+    del columns["rewards"]
+    assert load(columns, "rollout.npz", rewards="none").set_aside == {"auto_reset_dummy": 300 - len(log)}
+
+
+def test_likely_dummy_rows_with_sparse_rewards_and_no_successors_are_a_question():
+    columns, _ = one_env("Acrobot-v1", "NextStep", 1200, max_episode_steps=40)
+    del columns["next_obs"]
+    with pytest.raises(d4conv.AmbiguousError, match="auto_reset=next_step"):
+        load(columns | {"rewards": np.zeros(1200)}, "rollout.npz")

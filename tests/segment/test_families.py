@@ -113,3 +113,20 @@ def test_flow_resets_on_a_period_and_crashes_in_between():
 def test_carlas_town_resets_every_5000_rows():
     assert load(flat(5010), "carla-town-v0.hdf5").lengths.tolist() == [4999, 9]
     assert load(flat(5010), "carla-lane-v0.hdf5").lengths.tolist() == [5009]
+
+
+def test_a_v0_copy_with_made_up_successors_is_still_cut_at_its_resets():
+    columns = robot([300, 200], 0, 0.05, timeouts=[100])
+    copy = {key: values[:-1] for key, values in columns.items()} | {"next_observations": columns["observations"][1:]}
+    assert outline(load(copy)) == [(0, 299, "reset"), (300, 199, "end_of_data")]
+
+
+def test_a_recorder_that_resets_by_itself_is_not_taken_for_v0():
+    columns = robot([200, 200, 50], 1.25, 0.008, terminals=[199, 399], motors=3)
+    own = {key: values[:-1] for key, values in columns.items()} | {"next_observations": columns["observations"][1:]}
+    assert terminated_rows(load(own)) == [199, 399]
+
+
+def test_a_point_mass_whose_terminals_end_its_runs_is_no_maze2d():
+    states = np.tile(np.c_[1 + 0.02 * np.arange(20), np.ones(20), np.full(20, 2), np.zeros(20)], (4, 1))
+    assert terminated_rows(load(flat(states, range(19, 80, 20), actions=np.ones((80, 2))))) == [19, 39, 59, 79]

@@ -122,3 +122,28 @@ def test_zeros_in_place_of_final_observations_are_unknown_successors():
     states = np.arange(1, 22).reshape(7, 3)
     successors = np.roll(states, -1, axis=0) * ~np.isin(np.arange(7), [2, 6])[:, None]
     assert paths(load(flat(states, timeouts=[2, 6], successors=successors))) == [[1, 4, 7], [10, 13, 16, 19]]
+
+
+def test_ids_count_although_a_terminal_falls_inside_an_episode():
+    data = load(flat([0, 1, 2, 3, 10, 11, 12, 20, 21], terminals=[1], episode_id=[0, 0, 0, 0, 1, 1, 1, 2, 2]))
+    assert paths(data) == [[0, 1, 1], [2, 3], [10, 11, 12], [20, 21]]
+
+
+def test_episodes_that_take_turns_are_told_apart_by_their_ids():
+    data = load(flat([0, 10, 1, 11, 2, 12, 20, 13, 21], timeouts=[4, 7], episode_id=[0, 1, 0, 1, 0, 1, 2, 1, 2]))
+    assert paths(data) == [[0, 1, 2], [10, 11, 12, 13], [20, 21]]
+
+
+def test_a_ragged_info_can_be_dropped(cli):
+    path = save(flat(4, infos__x=[1, 2, 3]))
+    assert "--drop infos/x" in cli.refusal("convert", path)
+    assert cli.json("convert", path, "--drop", "infos/x")["transitions"] == 3
+
+
+def test_half_precision_rewards_do_not_overflow_when_scaled():
+    assert load(flat(2, [1], rewards=np.float16([100, 200])), reward_scale=1000).returns.tolist() == [300_000]
+
+
+@pytest.mark.parametrize(("setting", "said"), [("episodes=::2", "a range A:B"), ("min_return=inf", "min_return")])
+def test_a_bad_choice_is_named_in_words(cli, setting, said):
+    assert said in cli.refusal("inspect", "demo:hopper", "--set", setting)

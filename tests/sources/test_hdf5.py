@@ -169,3 +169,10 @@ def test_other_local_files_stay_out_unless_asked_for(cli, how):
             file.create_virtual_dataset("extra", layout)
     assert "external=true" in cli.refusal("convert", "data.hdf5")
     assert d4conv.load("data.hdf5", external=True).transitions(extras=["extra"])["extra"].tolist() == secret.tolist()
+
+
+def test_a_soft_link_that_leads_nowhere_holds_nothing():
+    wanted = contents(load(flat(4, [3])))
+    with h5py.File("data.hdf5", "a") as file:
+        file["gone"] = h5py.SoftLink("/nowhere")
+    assert contents(d4conv.load("data.hdf5")) == wanted

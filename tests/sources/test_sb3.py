@@ -90,3 +90,11 @@ def test_an_object_array_runs_no_code(cli):
 def test_a_pickle_of_something_else(cli):
     Path("list.pkl").write_bytes(pickle.dumps([np.ones(3)]))
     assert "no Stable-Baselines3 replay buffer" in cli.refusal("convert", "list.pkl")
+
+
+def test_a_wrapped_buffer_says_which_returns_are_partial(cli):
+    fill(DQN, cartpole, 3, 100, buffer_size=210)
+    for source in ("buffer.pkl", d4conv.convert("buffer.pkl").out):
+        listed = cli.json("inspect", source, "--episodes")["episode_list"]
+        assert [(e["stream"], e["first_row"]) for e in listed if e.get("start_lost")] == [(0, 0), (1, 70), (2, 140)]
+        assert [f["rows"] for f in cli.json("check", source)["findings"] if f["code"] == "start_lost"] == [[0, 70, 140]]

@@ -96,3 +96,32 @@ def test_a_compressed_npz_in_fortran_order():
 
 def test_a_format_is_known_by_its_content():
     assert paths(d4conv.load(save(flat(3), "data.npz").rename("data.hdf5"))) == [[0, 1, 2]]
+
+
+def demos(*extras):
+    """Three steps each, whose observations count from 0, 10, ..."""
+    columns = {}
+    for number, extra in enumerate(extras):
+        own = {"obs/x": 10.0 * number + np.arange(3)[:, None], "actions": np.ones((3, 1)), "rewards": np.ones(3)}
+        columns |= {f"data/demo_{number}/{key}": np.asarray(values) for key, values in (own | extra).items()}
+    return save(columns)
+
+
+def test_successors_that_only_some_demos_have_are_kept_but_not_used():
+    data = d4conv.load(demos({"next_obs/x": [[1.0], [2.0], [3.0]]}, {}))
+    assert [episode.observations["x"].ravel().tolist() for episode in data.episodes] == [[0, 1, 2], [10, 11, 12]]
+    assert data.episodes[0]["next_obs/x"].ravel().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_an_array_that_is_not_per_step_is_metadata(to):
+    source = demos({"initial/q": [[5, 6]], "states": []}, {"initial/q": [[7, 8]], "states": []})
+    metadata = d4conv.load(d4conv.convert(source, "out-v0", to=to).out).metadata
+    assert (metadata["episodes/initial/q"].tolist(), list(metadata["episodes/initial/q@rows"])) == (
+        [[5, 6], [7, 8]],
+        [1, 1],
+    )
+
+
+def test_a_demo_whose_column_is_short_is_refused(cli):
+    assert "ragged" in cli.refusal("convert", demos({"force": np.ones(3)}, {"force": np.ones(2)}))
