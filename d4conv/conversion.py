@@ -152,7 +152,7 @@ class _Conversion:
     def write(self, data: Segmented) -> Manifest:
         job = self._job
         data.require_answers()
-        output = output_class(job.to)(data, Request(job.out, job.padded, job.strings))
+        output = output_class(job.to)(data, Request(job.out, job.padded, job.strings, self._progress))
         publish.remove(self._built)
         with about(job.out):
             publish.require_space(self._built.parent, _size(output))

@@ -42,9 +42,9 @@ class _FileSink(Sink):
     def dataset(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Append:
         self.target.reserve(stored_bytes(math.prod(shape), dtype))
         parent, _, leaf = name.rpartition("/")
-        writer = DatasetWriter(self.target, leaf, dtype)
+        writer = DatasetWriter(self.target, leaf, dtype, lambda number: parent)
         with system_errors():
-            writer.begin(self.target.file.require_group(parent or "/").id, shape)
+            writer.create(self.target.file.require_group(parent or "/").id, shape)
 
         def append(values: Array) -> None:
             with system_errors():

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -95,35 +96,41 @@ class Hdf5Target:
 
 
 class DatasetWriter:
-    """Datasets of one name and kind, one after another. Each takes its rows in any portions."""
+    """Datasets of one name and kind in one group after another. Rows come in any portions, and fill them in turn."""
 
-    def __init__(self, target: Hdf5Target, path: str, dtype: np.dtype[Any]) -> None:
-        self._target, self._path, self._is_text = target, path.encode(), dtype.hasobject
+    def __init__(self, target: Hdf5Target, name: str, dtype: np.dtype[Any], group_of: Callable[[int], str]) -> None:
+        self._target, self._name, self._is_text, self._group_of = target, name.encode(), dtype.hasobject, group_of
         self._stored = h5t.py_create(dtype, logical=True)
         self._properties = untimed(h5p.DATASET_CREATE)
         self._properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
-        self._dataset: Any = None
-        self._position = 0
-        """In a dataset of strings a row, and otherwise a byte of the file."""
+        self._offsets, self._rows = array("q"), array("q")
+        self._number = self._filled = 0
 
-    def begin(self, group: Any, shape: tuple[int, ...]) -> None:
-        dataset = h5d.create(group, self._path, self._stored, space_of(shape), self._properties)
-        self._dataset, self._position = (dataset, 0) if self._is_text else (None, dataset.get_offset() or 0)
+    def create(self, group: Any, shape: tuple[int, ...]) -> None:
+        dataset = h5d.create(group, self._name, self._stored, space_of(shape), self._properties)
+        self._offsets.append(dataset.get_offset() or 0)
+        self._rows.append(shape[0] if shape else 1)
 
     def append(self, values: Array) -> None:
         """`values` are contiguous, of the writer's dtype, and stay unchanged until the target writes them out."""
-        if not values.size:
-            return
-        if not self._is_text:
-            self._target.pieces.append((self._position, values))
-            self._position += values.nbytes
-            return
+        taken, row_bytes = 0, values[:1].nbytes
+        while taken < len(values) and row_bytes:
+            part = values[taken : taken + self._rows[self._number] - self._filled]
+            if self._is_text:
+                self._write_strings(part)
+            else:
+                self._target.pieces.append((self._offsets[self._number] + self._filled * row_bytes, part))
+            taken, self._filled = taken + len(part), self._filled + len(part)
+            if self._filled == self._rows[self._number]:
+                self._number, self._filled = self._number + 1, 0
+
+    def _write_strings(self, values: Array) -> None:
         self._target.reserve(sum(map(len, values.ravel().tolist())) + _STRING_OVERHEAD_BYTES * values.size)
-        box, (rows, *rest) = self._dataset.get_space(), self._dataset.shape or (1,)
+        dataset = h5d.open(self._target.file.id, self._group_of(self._number).encode() + b"/" + self._name)
+        box, (rows, *rest) = dataset.get_space(), dataset.shape or (1,)
         if len(values) < rows:
-            box.select_hyperslab((self._position, *[0] * len(rest)), (len(values), *rest))
-        self._dataset.write(space_of((values.size,)), box, values)
-        self._position += len(values)
+            box.select_hyperslab((self._filled, *[0] * len(rest)), (len(values), *rest))
+        dataset.write(space_of((values.size,)), box, values)
 
 
 def stored_bytes(count: int, dtype: np.dtype[Any]) -> int:

@@ -45,6 +45,7 @@ _FLAGS = {keys.TERMINATED: "terminations", keys.TRUNCATED: "truncations"}
 _MAIN = "data/main_data.hdf5"
 _STRUCTURE_BYTES = 1024
 """More than HDF5 needs for one group or dataset."""
+_EPISODES_AT_ONCE = 256
 _INHERITED = ("env_spec", "eval_env_spec", "author", "author_email", "code_permalink", "algorithm_name", "requirements",
               "description", "ref_min_score", "ref_max_score", "num_episodes_average_score")  # fmt: skip
 
@@ -68,23 +69,6 @@ def dataset_id(out: Path) -> str:
 def folder_name(name: str) -> str:
     name = re.sub(r"[^-\w]", "_", name) or "dataset"
     return name if re.fullmatch(r".+-v(0|[1-9][0-9]*)", name) else f"{name}-v0"
-
-
-class _Stream:
-    """One array of every episode. It takes rows in any portions, and has `spare` more of them than steps."""
-
-    def __init__(self, writer: DatasetWriter, shape: list[int], spare: int) -> None:
-        self._writer, self._shape, self._spare, self._lacking = writer, shape, spare, 0
-
-    def add(self, group: Any, steps: int, values: Array) -> int:
-        """Write as many of `values` as this episode still lacks, and say how many that was."""
-        if not self._lacking:
-            self._lacking = steps + self._spare
-            self._writer.begin(group, (self._lacking, *self._shape))
-        part = values[: self._lacking]
-        self._writer.append(part)
-        self._lacking -= len(part)
-        return len(part)
 
 
 class MinariOutput(Output):
@@ -118,47 +102,49 @@ class MinariOutput(Output):
         self.sink = FolderSink(path)
         (path / _MAIN).parent.mkdir()
         self._target = Hdf5Target(path / _MAIN)
-        self._properties = untimed(h5p.GROUP_CREATE)
-        self._number, self._group = -1, None
         self._extremes: dict[str, tuple[float, float]] = {}
-        self._streams: dict[str, tuple[_Stream, Callable[[Array], Array]]] = {}
-        self._step_bytes = 0
+        self._writers: dict[str, tuple[DatasetWriter, Callable[[Array], Array]]] = {}
+        layout, step_bytes = [], 0
         for key, stored in self._arrays().items():
             convert: Callable[[Array], Array] = np.ascontiguousarray
             dtype = np.dtype(stored.dtype)
             if key in self.columns:
                 dtype, convert = storage_of(key, self.data.kept[key], self.closed_dtype(key))
             shape = [] if key == keys.REWARD else stored.shape
-            self._streams[key] = _Stream(DatasetWriter(self._target, stored.path, dtype), shape, stored.closed), convert
-            self._step_bytes += stored_bytes(math.prod(shape), dtype)
-        paths = (Path(stored.path) for stored in self.columns.values())
-        self._subgroups = sorted({str(above).encode() for path in paths for above in list(path.parents)[:-1]})
+            self._writers[key] = DatasetWriter(self._target, stored.path, dtype, "episode_{}".format), convert
+            layout.append((self._writers[key][0], stored.closed, shape))
+            step_bytes += stored_bytes(math.prod(shape), dtype)
         self._spaces()  # Refuses now what Minari has no space for.
+        with system_errors():
+            self._create_episodes(layout, step_bytes)
+
+    def _create_episodes(self, layout: list[tuple[DatasetWriter, bool, list[int]]], step_bytes: int) -> None:
+        """All at once, before any values: HDF5 holds the interpreter's lock, and would stall the inflating threads."""
+        paths = (Path(stored.path) for stored in self.columns.values())
+        subgroups = sorted({str(above).encode() for path in paths for above in list(path.parents)[:-1]})
+        lengths, root, properties = self.data.plan.episodes.length, self._target.file.id, untimed(h5p.GROUP_CREATE)
+        sizes = (lengths + 1) * step_bytes + (len(layout) + len(subgroups) + 1) * _STRUCTURE_BYTES
+        for first in range(0, len(lengths), _EPISODES_AT_ONCE):
+            some = slice(first, first + _EPISODES_AT_ONCE)
+            self._target.reserve(int(sizes[some].sum()))
+            for number, steps in enumerate(lengths[some].tolist(), first):
+                group = h5g.create(root, b"episode_%d" % number, gcpl=properties)
+                for name, value in ((b"id", number), (b"total_steps", steps)):
+                    attribute = h5a.create(group, name, h5t.NATIVE_INT64, space_of(()))
+                    attribute.write(np.array(value, np.int64), h5t.NATIVE_INT64)
+                for name in subgroups:
+                    h5g.create(group, name, gcpl=properties)
+                for writer, spare, shape in layout:
+                    writer.create(group, (steps + spare, *shape))
+            self.request.progress("Laying out episodes", number + 1, len(lengths))
 
     def add(self, batch: Batch) -> None:
-        if not len(batch):
-            return
-        parts = [(stream, convert(self._values(batch, key))) for key, (stream, convert) in self._streams.items()]
-        taken = [0] * len(parts)
-        numbers = np.arange(batch.episode[0], batch.episode[-1] + 1)
-        lengths = self.data.plan.episodes.length[numbers]
-        structure = (len(parts) + len(self._subgroups) + 1) * _STRUCTURE_BYTES
-        self._target.reserve(int(((lengths + 1) * self._step_bytes + structure)[numbers != self._number].sum()))
-        with system_errors():
-            for number, steps in zip(numbers.tolist(), lengths.tolist(), strict=True):
-                if number != self._number:
-                    self._number, self._group = number, self._new_group(number, steps)
-                for index, (stream, values) in enumerate(parts):
-                    taken[index] += stream.add(self._group, steps, values[taken[index] :])
-        self._target.flush_behind()
-
-    def _new_group(self, number: int, steps: int) -> Any:
-        group = h5g.create(self._target.file.id, b"episode_%d" % number, gcpl=self._properties)
-        for name, value in ((b"id", number), (b"total_steps", steps)):
-            h5a.create(group, name, h5t.NATIVE_INT64, space_of(())).write(np.array(value, np.int64), h5t.NATIVE_INT64)
-        for name in self._subgroups:
-            h5g.create(group, name, gcpl=self._properties)
-        return group
+        if len(batch):
+            for key, (writer, convert) in self._writers.items():
+                values = convert(self._values(batch, key))
+                with system_errors():
+                    writer.append(values)
+            self._target.flush_behind()
 
     def _values(self, batch: Batch, key: str) -> Array:
         stored = self.columns.get(key)

@@ -12,6 +12,7 @@ from d4conv import keys
 from d4conv.columns.base import Array, Column
 from d4conv.outputs.manifest import Manifest, Stored
 from d4conv.outputs.sinks import Sink
+from d4conv.progress import Progress, silent
 from d4conv.segment.batches import Batch
 from d4conv.segment.segmented import Segmented
 
@@ -23,6 +24,7 @@ class Request:
     out: Path
     padded: bool = False
     strings: Literal["codes", "native"] = "codes"
+    progress: Progress = silent
 
 
 class Output(ABC):
