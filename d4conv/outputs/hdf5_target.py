@@ -103,7 +103,7 @@ class DatasetWriter:
         self._stored = h5t.py_create(dtype, logical=True)
         self._properties = untimed(h5p.DATASET_CREATE)
         self._properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
-        self._offsets, self._rows = array("q"), array("q")
+        self._offsets, self._rows = array("q"), array("i")
         self._number = self._filled = 0
 
     def create(self, group: Any, shape: tuple[int, ...]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from d4conv import keys
 from d4conv.catalog import Entry
-from d4conv.columns.base import Array, Mask, Rows, mask_of, shifted
+from d4conv.columns.base import Mask, Rows, mask_of, shifted
 from d4conv.columns.scan import scan
 from d4conv.errors import D4convError
 from d4conv.evidence.measure import Evidence, mostly
@@ -34,7 +34,8 @@ def make_plan(
         timeouts = None if frame.timeouts is None else frame.timeouts & ~filler
         frame = replace(frame, terminals=frame.terminals & ~filler, timeouts=timeouts)
     witness = Witness(frame, recipe, entry, filler, hurried)
-    planner = _Planner(frame, recipe, choices, witness, np.where(filler, np.uint8(Aside.PADDING), np.uint8(0)))
+    planner = _Planner(frame, recipe, choices, witness)
+    planner.aside[filler] = Aside.PADDING
     del filler
     plan = planner.plan()
     planner.witness.evidence.forget()
@@ -42,9 +43,9 @@ def make_plan(
 
 
 class _Planner:
-    def __init__(self, frame: Frame, recipe: Recipe, choices: Choices, witness: Witness, aside: Array) -> None:
+    def __init__(self, frame: Frame, recipe: Recipe, choices: Choices, witness: Witness) -> None:
         self.frame, self.meaning, self.choices, self.witness = frame, recipe.flags, choices, witness
-        self.end, self.aside = np.zeros(frame.rows, np.uint8), aside
+        self.end, self.aside = np.zeros(frame.rows, np.uint8), np.zeros(frame.rows, np.uint8)
         self.terminated, self.unknown = np.zeros(frame.rows, bool), np.zeros(frame.rows, bool)
         self.events: dict[Event, Rows] = {}
         self.patches: dict[str, Patch] = {}
@@ -78,7 +79,7 @@ class _Planner:
         if frame.has_successors:
             witness.note(Verdict("reset", "the stored next observation differs from the following one"), differs)
 
-        self.question_goals(reset | differs)
+        self.question_goals(reset, differs)
         timed_out, cut_short, doubted = self.read_flags()
         before_stale = shifted(stale, -1)
         unconfirmed = doubted & ~witness.continuity(doubted & witness.inner & ~reset & ~differs & ~before_stale)
@@ -87,7 +88,8 @@ class _Planner:
         self.end[unconfirmed] = End.CUT
         self.end[before_stale] = End.STALE
         self.end[reset | differs] = End.RESET
-        self.end[~witness.inner & (self.aside == 0)] = End.END_OF_DATA
+        lasts = np.flatnonzero(~witness.inner)
+        self.end[lasts[self.aside[lasts] == 0]] = End.END_OF_DATA
         if frame.timeouts is not None and self.meaning.timeout == "ignore":
             self.end[frame.stops[frame.timeouts[frame.stops]]] = End.TIMEOUT
         self.end[cut_short] = End.CUT
@@ -116,11 +118,13 @@ class _Planner:
             self.patches[keys.NEXT_OBSERVATION] = Patch(rows, mended, column.take(rows))
         return before
 
-    def question_goals(self, reset: Mask) -> None:
+    def question_goals(self, reset: Mask, differs: Mask) -> None:
         """Terminals that were relabelled lie anywhere in a run. If a reset follows most, they are terminations."""
-        goals = self.frame.terminals & self.witness.inner
-        relabelled = self.meaning.terminal == "goal" and self.meaning.last_row == "invalid"
-        if relabelled and np.count_nonzero(goals) >= _FEWEST_GOALS and mostly(reset, goals):
+        if self.meaning.terminal != "goal" or self.meaning.last_row != "invalid":
+            return
+        goals = np.flatnonzero(self.frame.terminals)
+        followed = self.witness.inner[goals]
+        if np.count_nonzero(followed) >= _FEWEST_GOALS and mostly(reset[goals] | differs[goals], followed):
             self.meaning = msgspec.structs.replace(self.meaning, terminal="termination", last_row="valid")
             self.witness.note(Verdict("flags", "terminals as marks of the goal", "a reset follows most of them"))
 

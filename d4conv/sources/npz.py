@@ -29,7 +29,7 @@ _AHEAD_BYTES = 1 << 30
 def read(path: Path, external: bool) -> Table:
     file = DataFile(path)
     columns: dict[str, Column] = {}
-    compressed: list[Column] = []
+    large: list[Column] = []
     with parsing("the .npz archive"), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
@@ -47,12 +47,12 @@ def read(path: Path, external: bool) -> Table:
             if start + np.prod(shape, dtype=object) * dtype.itemsize != member.file_size:
                 raise ValueError(f"{name} does not have the size that its header declares")
             columns[name] = _deferred(file, member, start, shape, fortran, dtype)
-            if member.compress_type != zipfile.ZIP_STORED and _STEP < member.file_size <= _AHEAD_BYTES and shape:
-                compressed.append(columns[name])
-    # A member can only be inflated from its start, on one core. So all of them begin now, the largest first.
-    compressed.sort(key=lambda column: len(column) * column.row_bytes)
-    for _ in range(min(thread_count(), len(compressed))):
-        threading.Thread(target=_open_each, args=(compressed,), daemon=True).start()
+            if _STEP < member.file_size <= _AHEAD_BYTES and shape:
+                large.append(columns[name])
+    # A member can only be inflated and verified from its start, on one core. So all begin now, the largest first.
+    large.sort(key=lambda column: len(column) * column.row_bytes)
+    for _ in range(min(thread_count(), len(large))):
+        threading.Thread(target=_open_each, args=(large,), daemon=True).start()
     return Table("npz", admit(columns))
 
 
