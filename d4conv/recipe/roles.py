@@ -68,5 +68,8 @@ def require_roles(table: Table, roles: Roles, cast: Cast) -> None:
         wanted = " and no ".join(f"{role} column ({', '.join(getattr(roles, role)[:3])})" for role in missing)
         names = list(table.columns)
         has = f"{', '.join(names[:12])}{', ...' * (len(names) > 12)}" or "none"
-        answer = " If it has no rewards, say so with --set rewards=none." * (missing == ["reward"])
+        answer = (
+            " If it has no rewards, and its terminals are true terminations, say so with --set rewards=none. If they "
+            "only mark where episodes end, see `d4conv recipes list` for a --recipe."
+        ) * (missing == ["reward"])
         raise RoleError(f"it has no {wanted}. Its columns are: {has}.{answer}")
