@@ -12,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from d4conv import checksums, keys
+from d4conv.columns.text import require_string_style
 from d4conv.errors import D4convError, about
 from d4conv.locate import Source
 from d4conv.outputs import publish
@@ -67,8 +68,7 @@ class Job:
     def validate(self) -> None:
         """Refuse what is wrong whatever the source holds."""
         output_class(self.to)
-        if self.strings not in ("codes", "native"):
-            raise D4convError(f"strings cannot be {self.strings!r}; it is codes or native.")
+        require_string_style(self.strings)
         if self.to != "tensordict" and (self.padded or (self.strings == "native" and self.to == "memmap")):
             raise D4convError(f"{'--padded' if self.padded else '--strings native'} goes with --to tensordict only.")
 
@@ -88,7 +88,7 @@ def run(job: Job, progress: Progress = silent) -> Summary:
     job.validate()
     reading = Reading(job.source, job.recipe, job.options, progress)
     with about(job.out):
-        publish.resolved(job.out)
+        publish.require_reachable(job.out)
         how_to_load = output_class(job.to).how_to_load(job.out)  # For Minari, this checks the id.
     with about(job.source):
         path = reading.located.path

@@ -40,7 +40,7 @@ def expand(source: str, out: Path | None = None) -> list[str] | None:
         raise D4convError(f"{source}: no such file, dataset or id is there. `d4conv datasets` lists the ids.")
     # What an earlier run made of these sources is no new source.
     names = {Path(member).name for member in found}
-    return [member for member in found if _made_from(Path(member)) not in names - {Path(member).name}]
+    return [member for member in found if not _is_made_from(Path(member), names)]
 
 
 def _datasets_in(folder: Path, out: str | None) -> Iterator[Path]:
@@ -55,11 +55,11 @@ def _datasets_in(folder: Path, out: str | None) -> Iterator[Path]:
             yield from _datasets_in(member, out)
 
 
-def _made_from(path: Path) -> str | None:
+def _is_made_from(path: Path, names: set[str]) -> bool:
     with suppress(D4convError, OSError):
         if stored := find_output(path):
-            return stored.manifest.source.name
-    return None
+            return stored.manifest.source.name in names and stored.manifest.source.name != path.name
+    return False
 
 
 def stems(sources: list[str]) -> dict[str, str]:
@@ -67,14 +67,16 @@ def stems(sources: list[str]) -> dict[str, str]:
 
     seed1/buffer.pkl  seed2/buffer.pkl    ->    seed1-buffer  seed2-buffer
     """
-    distinct = {os.path.realpath(source): source for source in reversed(sources)}
+    distinct: dict[str, str] = {}
+    for source in sources:
+        distinct.setdefault(os.path.realpath(source), source)
     namesakes = defaultdict(list)
-    for source in dict.fromkeys(sources):
-        if distinct[os.path.realpath(source)] == source:
-            namesakes[stem_of(source)].append(source)
+    for source in distinct.values():
+        namesakes[stem_of(source)].append(source)
     found = {}
     for stem, group in namesakes.items():
         folders = [Path(os.path.realpath(Path(source).parent)) for source in group]
+        common = os.path.commonpath(folders)
         for source, folder in zip(group, folders, strict=True):
-            found[source] = "-".join([*folder.relative_to(os.path.commonpath(folders)).parts, stem])
+            found[source] = "-".join([*folder.relative_to(common).parts, stem])
     return found

@@ -146,9 +146,8 @@ def episode_list(
     order = np.argsort(-by.astype(np.float64) if descending else by, kind="stable")[:limit]
     names = np.array([end.name.lower() for end in End], object)
     totals = np.full(len(order), None) if returns is None else returns[order]
-    parts = [order, episodes.first[order], episodes.length[order], totals, names[episodes.end[order]]]
-    parts += (
-        data.frame.stops.searchsorted(episodes.first[order]) if data.frame.parallel else np.full(len(order), None),
-    )
-    parts += (np.isin(episodes.first[order], data.frame.lost_starts()),)
+    frame, first = data.frame, episodes.first[order]
+    streams = frame.stops.searchsorted(first) if frame.parallel else np.full(len(order), None)
+    start_lost = np.isin(first, frame.lost_starts())
+    parts = (order, first, episodes.length[order], totals, names[episodes.end[order]], streams, start_lost)
     return list(map(EpisodeInfo, *(part.tolist() for part in parts)))

@@ -16,6 +16,11 @@ from d4conv.errors import D4convError
 CODE = np.dtype(np.int32)
 
 
+def require_string_style(strings: str) -> None:
+    if strings not in ("codes", "native"):
+        raise D4convError(f"strings cannot be {strings!r}; it is codes or native.")
+
+
 def encoded(name: str, values: Column, known: Vocabulary | None = None) -> Column:
     """Codes for a column of strings or Python values, numbered by first appearance after any `known` words.
 

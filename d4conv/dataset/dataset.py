@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from d4conv import keys
 from d4conv.columns.base import Array
+from d4conv.columns.text import require_string_style
 from d4conv.dataset.episodes import Episodes
 from d4conv.dataset.fields import Batch, Fields, needing_torch, require_positive, standard_names, with_own
 from d4conv.dataset.store import Store
@@ -198,8 +199,7 @@ class Dataset:
 
     def to_tensordict(self, strings: Literal["codes", "native"] = "native") -> Any:
         """A `TensorDict` in memory, as `--to tensordict` lays it out. Text is decoded unless `strings="codes"`."""
-        if strings not in ("codes", "native"):
-            raise D4convError(f"strings cannot be {strings!r}; it is codes or native.")
+        require_string_style(strings)
         torch, tensordict = needing_torch("torch"), needing_torch("tensordict")
         out = tensordict.TensorDict(
             {key: torch.zeros(len(self), 1, dtype=torch.bool) for key in keys.ROOT_FLAGS}, [len(self)]

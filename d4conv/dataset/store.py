@@ -189,8 +189,7 @@ def _beside(data: Segmented) -> Beside:
     episodes = data.plan.episodes
     final_rewards = np.zeros(len(episodes.first))
     if keys.REWARD in data.frame.columns and data.plan.tail_rewards and episodes.tail.any():
-        rewards = data.mend(keys.REWARD, data.frame.columns[keys.REWARD].load(), 0)
-        final_rewards[episodes.tail] = rewards[episodes.last[episodes.tail] + 1, 0]
+        final_rewards[episodes.tail] = data.rewards[episodes.last[episodes.tail] + 1]
     metadata = {}
     for name, column in data.metadata.items():
         values = column.vocabulary.decode(column.load().reshape(-1)) if column.vocabulary else np.array(column.load())

@@ -22,11 +22,10 @@ from d4conv.outputs.stored import find_output
 _AT_FDCWD, _EXCHANGE = -100, 2
 
 
-def resolved(path: Path) -> Path:
-    """Before Python 3.13, `resolve` reports a loop of links as a RuntimeError."""
+def require_reachable(path: Path) -> None:
+    """Call this before `resolve`, which until Python 3.13 reports a loop of links as a RuntimeError."""
     with suppress(FileNotFoundError):
         path.stat()
-    return path.resolve()
 
 
 def require_apart(out: Path, source: Path) -> None:

@@ -118,7 +118,7 @@ def _test(test: Rule, sample: Evidence, flagged: Mask, terminals: Mask) -> bool:
         held = held & ~flagged & ~shifted(flagged, 1)
     if test.on in ("some", "few", "unflagged"):
         return bool(held.mean() < 0.25 and (test.on == "few" or held.any()))
-    among = inner & (
-        ~flagged if test.on == "most" else terminals[: len(held)] if test.on == "any_terminals" else flagged
-    )
+    if test.on == "any_terminals":
+        flagged = terminals[: len(held)]
+    among = inner & (~flagged if test.on == "most" else flagged)
     return mostly(held, among) or (test.on.startswith("any_") and not among.any())

@@ -17,7 +17,8 @@ def save(reports: list[tuple[Path, bytes]], source: Path | None) -> None:
         raise D4convError(f"{reports[0][0]}: --plot and --html name the same file. Give each its own.")
     for path, _ in reports:
         with about(path):
-            real = publish.resolved(path)
+            publish.require_reachable(path)
+            real = path.resolve()
             if source is not None:
                 publish.require_apart(path, source)
             if real.exists() and (not real.is_file() or real.suffix.lower() not in _SUFFIXES or format_of(real)):

@@ -36,7 +36,7 @@ def make_plan(
     witness = Witness(frame, recipe, entry, filler, hurried)
     planner = _Planner(frame, recipe, choices, witness)
     planner.aside[filler] = Aside.PADDING
-    del filler
+    del filler  # A byte for each row, and planning is when memory peaks.
     plan = planner.plan()
     planner.witness.evidence.forget()
     return plan, planner.witness.evidence
@@ -177,13 +177,12 @@ class _Planner:
             for rows in followed
             if len(rows) or chosen != "detect"
         ]
-        if "next_step" in modes or not frame.has_successors:
-            # One recorder has one habit. Without stored successors, only a clear case of dummies counts.
-            habit: auto_reset.Mode = (
-                "next_step" if "next_step" in modes else "unclear" if "suspect" in modes else "none"
-            )
-            modes = [habit if mode in ("unclear", "suspect") else mode for mode in modes]
-        if "unclear" in modes or "suspect" in modes:
+        doubtful = ("unclear", "suspect")
+        if "next_step" in modes:  # One recorder has one habit.
+            modes = ["next_step" if mode in doubtful else mode for mode in modes]
+        elif not frame.has_successors and "suspect" not in modes:  # Then only a sign of dummies counts.
+            modes = ["none" if mode == "unclear" else mode for mode in modes]
+        if any(mode in doubtful for mode in modes):
             self.ask(
                 "auto_reset_unclear",
                 (kinds[0] | kinds[1]) & witness.inner,
@@ -227,8 +226,8 @@ class _Planner:
         passed = every(lasts - lengths + 1, lengths, limit)
         self.end[passed], self.unknown[passed] = End.TIME_LIMIT, True
         suspect = lengths % limit == 0
-        if frame.wrapped and frame.timeouts is None:  # The start of these episodes is lost, and so is their length.
-            suspect[lasts.searchsorted(frame.starts())] = True
+        if frame.timeouts is None:  # Where an episode's start is lost, so is its length.
+            suspect[lasts.searchsorted(frame.lost_starts())] = True
         timed_out = lasts[fell & suspect]
         self.end[timed_out], self.terminated[timed_out] = End.TIME_LIMIT, False
         self.record(Event.TERMINAL_AT_LIMIT, mask_of(timed_out, frame.rows))

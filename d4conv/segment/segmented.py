@@ -108,14 +108,19 @@ class Segmented:
                     values = values.astype(np.float32, copy=False)
         return values
 
-    def returns(self, plan: Plan) -> Array:
-        """Each episode's sum of rewards, with that of its final observation's row where it is valid."""
+    @cached_property
+    def rewards(self) -> Array:
+        """One for each source row, mended."""
         if keys.REWARD not in self.frame.columns:
             raise D4convError("it has no rewards, and so no returns.")
-        rewards, episodes = self.mend(keys.REWARD, self.frame.columns[keys.REWARD].load(), 0), plan.episodes
+        return self.mend(keys.REWARD, self.frame.columns[keys.REWARD].load(), 0)[:, 0]
+
+    def returns(self, plan: Plan) -> Array:
+        """Each episode's sum of rewards, with that of its final observation's row where it is valid."""
+        episodes = plan.episodes
         edges = np.stack([episodes.first, episodes.last + 1 + (episodes.tail & plan.tail_rewards)], axis=1).ravel()
         with np.errstate(all="ignore"):
-            return np.add.reduceat(rewards[:, 0], edges[edges < plan.rows], dtype=np.float64)[::2]
+            return np.add.reduceat(self.rewards, edges[edges < plan.rows], dtype=np.float64)[::2]
 
     @cached_property
     def known_returns(self) -> Array | None:

@@ -66,9 +66,9 @@ class Groups:
             self._waiting[key][1][self._added] = self._scratch.append(as_bytes(values))
 
     def _values(self, key: str, episode: int, start: int, stop: int) -> Array:
-        kind, offsets = self._waiting.get(key, (None, None))
-        if self._scratch is None or kind is None or offsets is None or offsets[episode] < 0:
+        if self._scratch is None or key not in self._waiting or self._waiting[key][1][episode] < 0:
             return self._read(episode, key, start, stop)
+        kind, offsets = self._waiting[key]
         row_bytes = math.prod(kind.shape) * kind.dtype.itemsize
         data = self._scratch.read(int(offsets[episode]) + start * row_bytes, (stop - start) * row_bytes)
         return np.ndarray((stop - start, *kind.shape), kind.dtype, data)
