@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import d4conv
-from benchmarks.resets import rollout
+from benchmarks.resets import rollout, score
+from d4conv.columns.base import ArrayColumn
 from d4conv.segment.batches import Batch
 from tests.tables import FORMATS, demo, flat, save, without
 
@@ -71,6 +72,12 @@ def test_a_probable_reset_is_advice_and_cuts_nothing(cli):
     path, resets = save(flat(states, actions=actions)), np.flatnonzero(ends[:-1])
     assert findings(cli, path)["probable_reset"] == ("advice", len(resets), resets[:5].tolist())
     assert len(d4conv.load(path).episodes) == 1
+
+
+def test_the_advice_on_real_dynamics_is_precise():
+    states, actions, ends = rollout("CartPole-v1", 5000, seed=1)
+    resets, alarms, hits = score({"observation": ArrayColumn(states), "action": ArrayColumn(actions)}, ends)
+    assert alarms == hits >= 0.9 * resets > 0
 
 
 def test_goal_switches_and_stale_rows_raise_no_false_alarms(cli):
