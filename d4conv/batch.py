@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from d4conv import catalog, conversion
-from d4conv.columns.scan import thread_count
+from d4conv.columns.threads import thread_count
 from d4conv.conversion import Job, Summary
 from d4conv.errors import D4convError
 from d4conv.progress import Progress, silent

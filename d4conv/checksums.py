@@ -1,20 +1,28 @@
 """Checksums of files. XXH3 finds damage at the speed of memory; it is no defence against forgery."""
 
-import hashlib
 from pathlib import Path
 
 import xxhash
 
 Hasher = xxhash.xxh3_64
+_READ_BYTES = 1 << 21
+"""Each read takes the interpreter from the threads that work beside it, so they are few."""
 
 
 def of_bytes(data: bytes) -> str:
     return Hasher(data).hexdigest()
 
 
-def of_file(path: Path) -> str:
+def of_file(path: Path, skipped: range = range(0)) -> str:
+    """Of every byte but those at the `skipped` positions."""
+    hasher = Hasher()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, Hasher).hexdigest()
+        while part := file.read(min(_READ_BYTES, skipped.start - file.tell())):
+            hasher.update(part)
+        file.seek(skipped.stop)
+        while part := file.read(_READ_BYTES):
+            hasher.update(part)
+    return hasher.hexdigest()
 
 
 def files_below(folder: Path) -> list[str]:

@@ -1,6 +1,5 @@
 """One pass over several columns, in blocks, while worker threads read ahead."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,21 +8,11 @@ import numpy as np
 
 from d4conv.columns.base import Array, Column
 from d4conv.columns.files import FileColumn, ScratchFile, as_bytes
+from d4conv.columns.threads import reading_pool, thread_count
 from d4conv.columns.views import Deferred, with_vocabulary
-from d4conv.errors import D4convError
 
 BLOCK_BYTES = 1 << 22
 BLOCK_ROWS = 1 << 16
-
-
-def thread_count() -> int:
-    """`D4CONV_THREADS`, or the cores that this process may use."""
-    setting = os.environ.get("D4CONV_THREADS", "").strip()
-    if not setting:
-        return min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    if not setting.isdecimal() or int(setting) < 1:
-        raise D4convError(f"D4CONV_THREADS is {setting!r}. Set it to a whole number from 1 up.")
-    return int(setting)
 
 
 class _ReadAhead:
@@ -82,7 +71,7 @@ def scan(columns: Mapping[str, Column], rows: int | None = None) -> Iterator[Blo
     row_bytes = max(1, sum(column.row_bytes for column in columns.values()))
     block_rows = max(1, min(BLOCK_ROWS, BLOCK_BYTES // row_bytes))
     threads = thread_count()
-    pool = ThreadPoolExecutor(threads)
+    pool = reading_pool(threads)
     readers = {key: _ReadAhead(column, block_rows, pool) for key, column in columns.items()}
     try:
         for start in range(0, rows, block_rows):

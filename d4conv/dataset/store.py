@@ -11,7 +11,7 @@ import numpy as np
 
 from d4conv import keys
 from d4conv.columns.base import Array, ArrayColumn, Column, Rows, mask_of
-from d4conv.columns.scan import thread_count
+from d4conv.columns.threads import thread_count
 from d4conv.columns.views import Gathered, with_vocabulary
 from d4conv.errors import D4convError, about, suggest
 from d4conv.locate import Source
@@ -176,7 +176,7 @@ def _fill(arrays: dict[str, Array], data: Segmented, shared: set[str]) -> None:
     with ThreadPoolExecutor(thread_count()) as pool:
         for batch in batches(data):
             for key, array in arrays.items():
-                values = batch.closed(key) if key in shared else batch[key]
+                values = batch.closed(key).joined() if key in shared else batch[key]
                 copying.append(pool.submit(np.copyto, array[filled[key] : filled[key] + len(values)], values))
                 filled[key] += len(values)
             while len(copying) > 4 * len(arrays):

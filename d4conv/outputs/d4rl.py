@@ -73,14 +73,7 @@ class _FileSink(Sink):
 
 def _checksum_around(path: Path, offset: int) -> bytes:
     """Of every byte of the file but those that hold the checksum itself."""
-    hasher = checksums.Hasher()
-    with path.open("rb") as file:
-        while part := file.read(min(1 << 20, offset - file.tell())):
-            hasher.update(part)
-        file.seek(offset + _DIGITS)
-        while part := file.read(1 << 20):
-            hasher.update(part)
-    return hasher.hexdigest().encode()
+    return checksums.of_file(path, range(offset, offset + _DIGITS)).encode()
 
 
 def is_intact(path: Path) -> bool:

@@ -22,8 +22,9 @@ from d4conv.errors import D4convError
 
 _MARGIN_BYTES = 1 << 19
 """Room for the structure that HDF5 writes on closing."""
-_STRUCTURE_CACHE_BYTES = 1 << 18
 _STRING_OVERHEAD_BYTES = 64
+_FLUSH_BYTES = 3 << 23
+"""Each flush commits the file system's journal, so it waits for this much."""
 _PIECES_PER_WRITE = 1024
 """The least that a POSIX system in use allows in one `pwritev`."""
 
@@ -36,16 +37,17 @@ class Hdf5Target:
     a full disk is an ordinary error in `reserve`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, groups: int = 0) -> None:
         self._path = path
         with path.open("xb") as trial:
             _claim(trial.fileno(), _MARGIN_BYTES)
-        self.file = h5py.File(h5f.create(os.fsencode(path), fcpl=untimed(h5p.FILE_CREATE), fapl=_access()))
+        self.file = h5py.File(h5f.create(os.fsencode(path), fcpl=untimed(h5p.FILE_CREATE), fapl=_access(groups)))
         self._descriptor = self.file.id.get_vfd_handle()
         self.pieces: list[tuple[int, Array]] = []
         """What `write_out` will write, and where."""
         self._flusher = ThreadPoolExecutor(1)
         self._flushing: Future[None] | None = None
+        self._unflushed = 0
 
     def reserve(self, size: int) -> None:
         _claim(self._descriptor, self.file.id.get_filesize() + size + _MARGIN_BYTES)
@@ -63,6 +65,7 @@ class Hdf5Target:
         self.pieces.clear()
 
     def _write(self, run: list[Any], start: int, stop: int) -> None:
+        self._unflushed += stop - start
         while start < stop:
             written = os.pwritev(self._descriptor, run, start)
             start += written
@@ -71,9 +74,9 @@ class Hdf5Target:
     def flush_behind(self) -> None:
         """Let the disk catch up beside the inflating, in place of one long wait at the end."""
         self.write_out()
-        if self._flushing is None or self._flushing.done():
+        if self._unflushed >= _FLUSH_BYTES and (self._flushing is None or self._flushing.done()):
             self._await_flush()
-            self._flushing = self._flusher.submit(os.fsync, self._descriptor)
+            self._flushing, self._unflushed = self._flusher.submit(os.fsync, self._descriptor), 0
 
     def _await_flush(self) -> None:
         if self._flushing is not None:
@@ -150,7 +153,7 @@ def untimed(kind: Any) -> Any:
     return properties
 
 
-def _access() -> Any:
+def _access(groups: int) -> Any:
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_fclose_degree(h5f.CLOSE_STRONG)
     access.set_file_locking(False, True)
@@ -158,10 +161,11 @@ def _access() -> Any:
     access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)
     # Little is read back, so holding values or much structure only costs copies and memory.
     access.set_sieve_buf_size(0)
-    access.set_meta_block_size(_STRUCTURE_CACHE_BYTES // 16)
+    access.set_meta_block_size(1 << 14)
     cache = access.get_mdc_config()
     cache.set_initial_size = True
-    cache.initial_size = cache.min_size = cache.max_size = _STRUCTURE_CACHE_BYTES
+    # The fastest cache is the smallest that holds most of the index of the groups' names.
+    cache.initial_size = cache.min_size = cache.max_size = min((1 << 15) + 6 * groups, 1 << 18)
     access.set_mdc_config(cache)
     return access
 

@@ -53,7 +53,7 @@ class MemmapOutput(Output):
 
     def add(self, batch: Batch) -> None:
         for key, append in self._appends.items():
-            append(self.closed_values(batch, key) if keys.is_under(key, keys.OBSERVATION) else batch[key])
+            append(self.closed_values(batch, key).joined() if keys.is_under(key, keys.OBSERVATION) else batch[key])
 
     @staticmethod
     def read(path: Path, manifest: Manifest) -> Callable[[str], Column]:

@@ -101,7 +101,7 @@ class MinariOutput(Output):
     def begin(self, path: Path) -> None:
         self.sink = FolderSink(path)
         (path / _MAIN).parent.mkdir()
-        self._target = Hdf5Target(path / _MAIN)
+        self._target = Hdf5Target(path / _MAIN, len(self.data.plan.episodes.first))
         self._extremes: dict[str, tuple[float, float]] = {}
         self._writers: dict[str, tuple[DatasetWriter, Callable[[Array], Array]]] = {}
         layout, step_bytes = [], 0
@@ -141,31 +141,35 @@ class MinariOutput(Output):
     def add(self, batch: Batch) -> None:
         if len(batch):
             for key, (writer, convert) in self._writers.items():
-                values = convert(self._values(batch, key))
+                pieces = self._pieces(batch, key)
                 with system_errors():
-                    writer.append(values)
+                    for piece in pieces:
+                        writer.append(convert(piece))
             self._target.flush_behind()
 
-    def _values(self, batch: Batch, key: str) -> Array:
+    def _pieces(self, batch: Batch, key: str) -> list[Array]:
         stored = self.columns.get(key)
         if stored is None:
-            return batch[key] if key in _FLAGS else np.full(len(batch), np.nan, np.float32)
+            return [batch[key] if key in _FLAGS else np.full(len(batch), np.nan, np.float32)]
         if stored.later:
-            return batch.opened(key, self._before_first_step(batch, key))
-        values = self.closed_values(batch, key) if stored.closed else batch[key]
+            return batch.opened(key, self._before_first_step(batch, key)).pieces()
+        if stored.closed:
+            return self.closed_values(batch, key).pieces()
+        values = batch[key]
         if keys.is_under(key, keys.ACTION) and values.size:
-            low, high = self._extremes.get(key, (values.min(), values.max()))
-            self._extremes[key] = min(low, values.min()), max(high, values.max())
-        return values
+            least, most = values.min(), values.max()
+            low, high = self._extremes.get(key, (least, most))
+            self._extremes[key] = min(low, least), max(high, most)
+        return [values]
 
     def _before_first_step(self, batch: Batch, key: str) -> Array:
         """An info that mirrors part of the next observation is, at the start, that part of the first one."""
-        own = batch[key][batch.first]
+        own = batch.at_firsts(key)
         place = self.data.frame.evidence().place(self.data.lineage.facts.after_step[self.data.frame.origins[key]])
         if place is None or not len(own) or place.key not in self.data.closed or place.high - place.low != own[0].size:
             return own
         now, later = (
-            batch[name][batch.first].reshape(len(own), -1)[:, place.low : place.high].reshape(own.shape)
+            batch.at_firsts(name).reshape(len(own), -1)[:, place.low : place.high].reshape(own.shape)
             for name in (place.key, f"next/{place.key}")
         )
         mirrored = (own.astype(later.dtype) == later).reshape(len(own), -1).all(axis=1)

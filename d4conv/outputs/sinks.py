@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -105,19 +106,21 @@ class FolderSink(Sink):
         return self.raw(f"{name}.npy", dtype, header.getvalue())
 
     def finish(self, describe: Callable[[dict[str, File]], Manifest]) -> Manifest:
-        files = {
-            name: self._files[name].close() if name in self._files else _record(self.path / name)
-            for name in checksums.files_below(self.path)
-        }
-        described = describe(files)
-        (self.path / manifest.NAME).write_bytes(manifest.encode(described))
-        paths = [self.path / name for name in (*files, manifest.NAME)]
-        for path in paths:
-            if path.suffix != ".json":
-                path.chmod(path.stat().st_mode & READ_ONLY)
-        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.path)}
         with ThreadPoolExecutor(16) as pool:  # The file system commits waiting flushes together.
-            list(pool.map(flush, [*paths, *folders]))
+            names = checksums.files_below(self.path)
+            # What another library wrote is hashed only now, and can go to the disk meanwhile.
+            early = pool.map(flush, [self.path / name for name in names if name not in self._files])
+            files = {
+                name: self._files[name].close() if name in self._files else _record(self.path / name) for name in names
+            }
+            described = describe(files)
+            (self.path / manifest.NAME).write_bytes(manifest.encode(described))
+            paths = [self.path / name for name in (*files, manifest.NAME)]
+            for path in paths:
+                if path.suffix != ".json":
+                    path.chmod(path.stat().st_mode & READ_ONLY)
+            folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.path)}
+            list(chain(early, pool.map(flush, [*paths, *folders])))
         return described
 
 

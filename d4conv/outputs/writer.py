@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from d4conv import keys
-from d4conv.columns.base import Array, Column
+from d4conv.columns.base import Column
 from d4conv.outputs.manifest import Manifest, Stored
 from d4conv.outputs.sinks import Sink
 from d4conv.progress import Progress, silent
 from d4conv.segment.batches import Batch
 from d4conv.segment.segmented import Segmented
+from d4conv.segment.splice import Splice
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,10 @@ class Output(ABC):
         twin = f"next/{key}" if key in self.data.closed else key
         return np.result_type(self.data.dtype(key), self.data.dtype(twin))
 
-    def closed_values(self, batch: Batch, key: str) -> Array:
+    def closed_values(self, batch: Batch, key: str) -> Splice:
         """T+1 rows an episode, from the finer of a column and its twin, so that a cast gives back either."""
         dtype = self.closed_dtype(key)
         if dtype == self.data.dtype(key):
             return batch.closed(key)
-        return batch.opened(f"next/{key}", batch[key][batch.first]).astype(dtype, copy=False)
+        splice = batch.opened(f"next/{key}", batch.at_firsts(key))
+        return splice._replace(values=splice.values.astype(dtype, copy=False))

@@ -9,6 +9,7 @@ from d4conv import keys
 from d4conv.columns.base import Array, Mask, Rows, mask_of
 from d4conv.columns.scan import Block, scan
 from d4conv.segment.segmented import Segmented
+from d4conv.segment.splice import Splice
 
 
 class Batch:
@@ -32,9 +33,8 @@ class Batch:
         )
         return slice(low - 1, high)
 
-    def _marks(self, rows: Rows) -> Mask:
-        inside = rows[(rows >= self.block.start) & (rows < self.block.stop)]
-        return mask_of(self.source_rows.searchsorted(inside), len(self))
+    def _places(self, rows: Rows) -> Rows:
+        return self.source_rows.searchsorted(rows[(rows >= self.block.start) & (rows < self.block.stop)])
 
     @cached_property
     def episode(self) -> Rows:
@@ -42,15 +42,18 @@ class Batch:
         return np.repeat(np.arange(self._episodes.start, self._episodes.stop), np.diff(starts, append=len(self)))
 
     @cached_property
-    def first(self) -> Mask:
-        """Which transitions begin their episode."""
-        return self._marks(self._data.plan.episodes.first[self._episodes])
+    def _firsts(self) -> Rows:
+        return self._places(self._data.plan.episodes.first[self._episodes])
+
+    @cached_property
+    def _lasts(self) -> Rows:
+        episodes = self._data.plan.episodes
+        return self._places(episodes.first[self._episodes] + episodes.length[self._episodes] - 1)
 
     @cached_property
     def last(self) -> Mask:
         """Which transitions end their episode."""
-        episodes = self._data.plan.episodes
-        return self._marks(episodes.first[self._episodes] + episodes.length[self._episodes] - 1)
+        return mask_of(self._lasts, len(self))
 
     def _select(self, values: Array) -> Array:
         return values if len(values) == len(self) else values.take(self._kept, axis=0)
@@ -94,34 +97,34 @@ class Batch:
             values[unknown] = self._own(state)[rows[unknown]]
         return values
 
-    def closed(self, key: str) -> Array:
+    def closed(self, key: str) -> Splice:
         """The values of `key`, and after each episode's last the one that goes with its final observation.
 
         transitions   a b c|d e      ->   a b c C|d e E
 
         That is the `next/` twin's value, else the one on the row that was set aside, else a repeat.
         """
-        ends = np.flatnonzero(self.last)
-        rows = self._kept[ends]
+        rows = self._kept[self._lasts]
         if keys.is_under(key, keys.OBSERVATION):
             finals = self._successors(f"next/{key}", rows)
         elif key in self._data.closed:
             finals = self._own(f"next/{key}")[rows]
         else:
-            finals = self._extended(key)[rows + self._data.plan.episodes.tail[self.episode[ends]]]
-        return self._inserted(key, ends + 1, finals)
+            finals = self._extended(key)[rows + self._data.plan.episodes.tail[self._episodes][: len(rows)]]
+        return self._spliced(key, self._lasts + 1, finals)
 
-    def opened(self, key: str, initials: Array) -> Array:
+    def opened(self, key: str, initials: Array) -> Splice:
         """The values of `key`, with one of `initials` before each episode's first."""
-        return self._inserted(key, np.flatnonzero(self.first), initials)
+        return self._spliced(key, self._firsts, initials)
 
-    def _inserted(self, key: str, before: Rows, extra: Array) -> Array:
+    def _spliced(self, key: str, before: Rows, extra: Array) -> Splice:
         values, rows = (self[key], np.arange(len(self))) if key.startswith("next/") else (self._own(key), self._kept)
-        if not len(before) and len(rows) == len(values):
-            return values
-        out = values.take(np.insert(rows, before, 0), axis=0)
-        out[before + np.arange(len(before))] = extra
-        return out
+        return Splice(values, rows, before, extra)
+
+    def at_firsts(self, key: str) -> Array:
+        """The values of `key` on the transitions that begin their episode."""
+        rows = self._kept[self._firsts]
+        return self._successors(key, rows) if keys.is_under(key, keys.NEXT_OBSERVATION) else self._own(key)[rows]
 
     @cached_property
     def aside_rows(self) -> Rows:

@@ -8,6 +8,7 @@ import math
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import product, repeat
 from typing import Any
@@ -18,7 +19,7 @@ import numpy as np
 
 from d4conv.columns.base import Array, Column
 from d4conv.columns.files import DataFile, FileColumn, ScratchFile, as_bytes
-from d4conv.columns.scan import thread_count
+from d4conv.columns.threads import on_own_core, thread_count
 
 STRIPE_BYTES = 1 << 24
 """A larger row of chunks waits on disk, not in memory. h5py's own chunks for images reach 100 MB a stripe."""
@@ -53,7 +54,8 @@ class ChunkedColumn(Column):
     def _read_box(self, box: list[range]) -> Array:
         out = np.empty([len(side) for side in box], self.dtype)
         axes = [_overlaps(side, size) for side, size in zip(box, self._chunk, strict=True)]
-        with self._file.opened() as descriptor:
+        starts_threads = self._oversized or self._filters is None  # Another filter's library may.
+        with self._file.opened() as descriptor, nullcontext() if starts_threads else on_own_core():
             for overlap in product(*axes):
                 corner, inside, target = zip(*overlap, strict=True)
                 if self._oversized:

@@ -15,7 +15,7 @@ from isal import isal_zlib
 from d4conv import limits
 from d4conv.columns.base import ArrayColumn, Column
 from d4conv.columns.files import DataFile, FileColumn, ScratchFile, read_npy_header
-from d4conv.columns.scan import thread_count
+from d4conv.columns.threads import thread_count
 from d4conv.columns.views import Deferred
 from d4conv.errors import D4convError, parsing
 from d4conv.sources import pickles
