@@ -18,9 +18,9 @@ BLOCK_ROWS = 1 << 16
 class _ReadAhead:
     """Reads a column in whole stripes, so that no chunk is inflated twice, whatever rows the blocks cover."""
 
-    def __init__(self, column: Column, block_rows: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, column: Column, rows_at_once: int, pool: ThreadPoolExecutor) -> None:
         self._column, self._pool = column, pool
-        self._step = max(1, block_rows // column.stripe) * column.stripe
+        self._step = max(1, round(rows_at_once / column.stripe)) * column.stripe
         self._pieces: deque[tuple[int, Future[Array]]] = deque()
         self._requested = 0
 
@@ -72,7 +72,12 @@ def scan(columns: Mapping[str, Column], rows: int | None = None) -> Iterator[Blo
     block_rows = max(1, min(BLOCK_ROWS, BLOCK_BYTES // row_bytes))
     threads = thread_count()
     pool = reading_pool(threads)
-    readers = {key: _ReadAhead(column, block_rows, pool) for key, column in columns.items()}
+    # Each read has a cost of its own, so a narrow column is read for several blocks at once.
+    share = BLOCK_BYTES // len(columns)
+    readers = {
+        key: _ReadAhead(column, max(block_rows, min(rows, BLOCK_ROWS, share // max(1, column.row_bytes))), pool)
+        for key, column in columns.items()
+    }
     try:
         for start in range(0, rows, block_rows):
             stop = min(start + block_rows, rows)

@@ -143,8 +143,7 @@ class MinariOutput(Output):
             for key, (writer, convert) in self._writers.items():
                 pieces = self._pieces(batch, key)
                 with system_errors():
-                    for piece in pieces:
-                        writer.append(convert(piece))
+                    writer.append(map(convert, pieces))
             self._target.flush_behind()
 
     def _pieces(self, batch: Batch, key: str) -> list[Array]:

@@ -9,7 +9,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product, repeat
 from typing import Any
 
@@ -36,6 +36,7 @@ class ChunkedColumn(Column):
         self._filters = filters if filters in ([], [_DEFLATE], [_SHUFFLE], [_SHUFFLE, _DEFLATE]) else None
         self._chunk: Corner = dataset.chunks
         self._stored: np.dtype[Any] = dataset.dtype
+        self._chunk_bytes = math.prod(self._chunk) * self._stored.itemsize
         self.shape, self.dtype = dataset.shape, self._stored.newbyteorder("=")
         self.splits_features = len(self.shape) == 2 and self._chunk[1] * 4 <= self.shape[1]
         self._oversized = min(self._chunk[0], len(self)) * self.row_bytes > STRIPE_BYTES
@@ -53,11 +54,10 @@ class ChunkedColumn(Column):
 
     def _read_box(self, box: list[range]) -> Array:
         out = np.empty([len(side) for side in box], self.dtype)
-        axes = [_overlaps(side, size) for side, size in zip(box, self._chunk, strict=True)]
+        corners, insides, targets = zip(*map(_overlaps, box, self._chunk), strict=True)
         starts_threads = self._oversized or self._filters is None  # Another filter's library may.
         with self._file.opened() as descriptor, nullcontext() if starts_threads else on_own_core():
-            for overlap in product(*axes):
-                corner, inside, target = zip(*overlap, strict=True)
+            for corner, inside, target in zip(product(*corners), product(*insides), product(*targets), strict=True):
                 if self._oversized:
                     rows = self._from_disk(corner, descriptor).read(inside[0].start, inside[0].stop)
                     out[target] = rows[:, *inside[1:]]
@@ -78,7 +78,7 @@ class ChunkedColumn(Column):
         return {chunk.chunk_offset: chunk for chunk in chunks}
 
     def _decode(self, corner: Corner, descriptor: int) -> Array:
-        place, size = self._places.get(corner), math.prod(self._chunk) * self._stored.itemsize
+        place, size = self._places.get(corner), self._chunk_bytes
         if place is not None and not place.filter_mask and place.byte_offset + place.size <= self._file.size:
             data: Any = os.pread(descriptor, place.size, place.byte_offset)
             filters = self._filters or []
@@ -106,7 +106,7 @@ class ChunkedColumn(Column):
         sides = (range(0, extent, side) for extent, side in zip(self.shape[1:], self._chunk[1:], strict=True))
         corners, file = list(product([row], *sides)), ScratchFile()
         layout: dict[Corner, Column] = {}
-        at_once = max(1, STRIPE_BYTES // (math.prod(self._chunk) * self._stored.itemsize))
+        at_once = max(1, STRIPE_BYTES // self._chunk_bytes)
         with ThreadPoolExecutor(thread_count()) as pool:  # The threads that read ahead are all waiting for this.
             for first in range(0, len(corners), at_once):
                 some = corners[first : first + at_once]
@@ -115,14 +115,16 @@ class ChunkedColumn(Column):
         return layout
 
 
-def _overlaps(wanted: range, size: int) -> list[tuple[int, slice, slice]]:
-    """Along one axis, each chunk that `wanted` touches: its corner, the part of it, and where that part goes.
+@lru_cache(maxsize=64)
+def _overlaps(wanted: range, size: int) -> tuple[range, list[slice], list[slice]]:
+    """Along one axis, the chunks that `wanted` touches: their corners, the parts of them, and where those parts go.
 
     chunks   |0 1 2|3 4 5|6 7 8|
-    wanted        2 3 4           ->  (0, 2:3, 0:1), (3, 0:2, 1:3)
+    wanted        2 3 4           ->  (0, 3), (2:3, 0:2), (0:1, 1:3)
     """
-    found = []
-    for corner in range(wanted.start // size * size, wanted.stop, size):
+    corners, insides, targets = range(wanted.start // size * size, wanted.stop, size), [], []
+    for corner in corners:
         low, high = max(corner, wanted.start), min(corner + size, wanted.stop)
-        found.append((corner, slice(low - corner, high - corner), slice(low - wanted.start, high - wanted.start)))
-    return found
+        insides.append(slice(low - corner, high - corner))
+        targets.append(slice(low - wanted.start, high - wanted.start))
+    return corners, insides, targets
