@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from d4conv.columns.base import Array, Column
+from d4conv.columns.base import Array, Column, Rows
 from d4conv.columns.files import FileColumn, ScratchFile, as_bytes
 from d4conv.columns.threads import reading_pool, thread_count
 from d4conv.columns.views import Deferred, with_vocabulary
@@ -65,8 +65,9 @@ class Block:
         return self._held[key]
 
 
-def scan(columns: Mapping[str, Column], rows: int | None = None) -> Iterator[Block]:
-    """Blocks of the first `rows` rows, by default all, in order."""
+def scan(columns: Mapping[str, Column], rows: int | None = None, seams: Rows | None = None) -> Iterator[Block]:
+    """Blocks of the first `rows` rows, by default all, in order. Where one of the ascending `seams` is near, a block
+    begins there."""
     rows = min(map(len, columns.values())) if rows is None else rows
     row_bytes = max(1, sum(column.row_bytes for column in columns.values()))
     block_rows = max(1, min(BLOCK_ROWS, BLOCK_BYTES // row_bytes))
@@ -79,8 +80,12 @@ def scan(columns: Mapping[str, Column], rows: int | None = None) -> Iterator[Blo
         for key, column in columns.items()
     }
     try:
-        for start in range(0, rows, block_rows):
-            stop = min(start + block_rows, rows)
+        stop = 0
+        while stop < rows:
+            start, stop = stop, min(stop + block_rows, rows)
+            if seams is not None and stop < rows:
+                low, high = seams.searchsorted([stop - block_rows // 2, stop], "right")
+                stop = int(seams[high - 1]) if low < high else stop
             for ahead in range(min(threads, 4) + 1):  # What this block needs is queued before what later ones do.
                 for reader in readers.values():
                     reader.advance(start, min(stop + ahead * block_rows, rows) + 1)

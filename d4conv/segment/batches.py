@@ -139,7 +139,8 @@ def batches(data: Segmented, wanted: Iterable[str] | None = None) -> Iterator[Ba
     """Batches that hold the `wanted` keys, by default all that are kept, and the derived ones."""
     needed = set(data.kept if wanted is None else wanted) | (data.evidence.keys_to_verify() if data.evidence else set())
     needed |= {key.removeprefix("next/") for key in needed if keys.is_under(key, keys.NEXT_OBSERVATION)}
-    for block in scan({key: column for key, column in data.frame.columns.items() if key in needed}):
+    columns = {key: column for key, column in data.frame.columns.items() if key in needed}
+    for block in scan(columns, seams=data.plan.episodes.first):  # A whole episode is written with fewer calls.
         if data.evidence:
             data.evidence.verify(block)
         yield Batch(data, block)
