@@ -17,11 +17,10 @@ def of_file(path: Path, skipped: range = range(0)) -> str:
     """Of every byte but those at the `skipped` positions."""
     hasher = Hasher()
     with path.open("rb") as file:
-        while part := file.read(min(_READ_BYTES, skipped.start - file.tell())):
-            hasher.update(part)
-        file.seek(skipped.stop)
-        while part := file.read(_READ_BYTES):
-            hasher.update(part)
+        for start, stop in ((0, skipped.start), (skipped.stop, path.stat().st_size)):
+            file.seek(start)
+            for position in range(start, stop, _READ_BYTES):
+                hasher.update(file.read(min(_READ_BYTES, stop - position)))
     return hasher.hexdigest()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from d4conv import keys
 from d4conv.columns.base import Column
+from d4conv.errors import D4convError
 from d4conv.outputs.manifest import Manifest, Stored
 from d4conv.outputs.sinks import Sink
 from d4conv.progress import Progress, silent
@@ -101,7 +102,18 @@ class Output(ABC):
     def closed_values(self, batch: Batch, key: str) -> Splice:
         """T+1 rows an episode, from the finer of a column and its twin, so that a cast gives back either."""
         dtype = self.closed_dtype(key)
+        if key in self.data.closed and dtype.kind == "f":
+            self._require_exact(batch, key)
         if dtype == self.data.dtype(key):
             return batch.closed(key)
         splice = batch.opened(f"next/{key}", batch.at_firsts(key))
         return splice._replace(values=splice.values.astype(dtype, copy=False))
+
+    def _require_exact(self, batch: Batch, key: str) -> None:
+        """An integer beside a float twin is stored as a float, which holds 53 bits at most."""
+        for name in (key, f"next/{key}"):
+            if self.data.kept[name].dtype.kind in "iu" and (np.abs(batch[name].astype(float)) >= 2**53).any():
+                raise D4convError(
+                    f"{key} and next/{key} differ in dtype, and no one dtype holds the values of both. "
+                    "Use --to tensordict or --to d4rl."
+                )

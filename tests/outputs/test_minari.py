@@ -33,8 +33,9 @@ def test_it_goes_into_the_store_with_t_plus_one_rows_and_reference_scores():
     assert theirs.filter_episodes(lambda episode: episode.id == 0).total_steps == len(ours.episodes[0])
 
 
-def test_an_info_recorded_after_the_step_goes_with_the_observation_that_it_describes():
-    d4conv.convert(save(antmaze([9, 9], timeouts=[8])), to="minari")
+@pytest.mark.parametrize("lengths", [[9, 9], [900, 20_000, 700]])
+def test_an_info_recorded_after_the_step_goes_with_the_observation_that_it_describes(lengths):
+    assert d4conv.convert(save(antmaze(lengths, timeouts=[8])), to="minari").episodes == len(lengths)
     for episode in minari.load_dataset("data-v0"):
         assert (episode.infos["qpos"] == episode.observations[:, :15]).all()
 

@@ -79,6 +79,28 @@ def test_the_bytes_do_not_depend_on_the_thread_count(cli, to):
     assert found[0] == found[1]
 
 
+def unlike_twins(own, following, large):
+    states, successors = np.array([[large], [2], [3]]), np.array([[2], [3], [large]])
+    first, second = states.astype(own), successors.astype(following)
+    return flat(3, [2]) | {"observations": first, "next_observations": second}
+
+
+@pytest.mark.parametrize("to", [None, *FORMATS])
+@pytest.mark.parametrize("dtypes", [("i4", "f4"), ("f4", "i4"), ("f4", "f8"), ("f8", "f4"), ("u1", "i1"), ("i8", "f4")])
+def test_observations_and_successors_of_unlike_dtypes_keep_their_values(to, dtypes):
+    columns = unlike_twins(*dtypes, 2**24 + 129)
+    found = d4conv.load(d4conv.convert(save(columns), "out-v0", to=to).out if to else save(columns)).transitions()
+    for key in ("observations", "next_observations"):
+        assert found[key].tolist() == columns[key].tolist()
+
+
+@pytest.mark.parametrize("to", ["memmap", "minari"])
+@pytest.mark.parametrize("dtypes", [("i8", "f4"), ("f8", "i8"), ("u8", "i8")])
+def test_twins_that_no_dtype_holds_are_refused(cli, to, dtypes):
+    source = save(unlike_twins(*dtypes, 2**53 + 1))
+    assert "no one dtype holds" in cli.refusal("convert", source, "-o", "out-v0", "--to", to)
+
+
 def test_an_output_is_never_segmented_again(cli):
     d4conv.convert("demo:maze2d", "out", split=100)
     assert len(d4conv.load("out").episodes) == 60

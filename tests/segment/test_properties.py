@@ -69,6 +69,7 @@ def test_the_result_does_not_depend_on_blocks_chunks_or_threads(columns, to, blo
                 )
         patch.setattr(scan, "BLOCK_ROWS", block_rows)
         patch.setattr("d4conv.sources.hdf5_file._SMALL_CHUNK_BYTES", 0)
+        patch.setattr("d4conv.segment.splice._PIECE_BYTES", 0)
         patch.setenv("D4CONV_THREADS", str(threads))
         d4conv.convert(chunked / "data.hdf5", chunked / "out-v0", to=to)
         assert contents(d4conv.load(chunked / "out-v0")) == contents(d4conv.load(plain / "out-v0"))
