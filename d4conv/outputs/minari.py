@@ -119,7 +119,7 @@ class MinariOutput(Output):
             self._create_episodes(layout, step_bytes)
 
     def _create_episodes(self, layout: list[tuple[DatasetWriter, bool, list[int]]], step_bytes: int) -> None:
-        """All at once, before any values: HDF5 holds the interpreter's lock, and would stall the inflating threads."""
+        """All at once, before any values: beside the inflating threads, both would wait for the interpreter's lock."""
         paths = (Path(stored.path) for stored in self.columns.values())
         subgroups = sorted({str(above).encode() for path in paths for above in list(path.parents)[:-1]})
         lengths, root, properties = self.data.plan.episodes.length, self._target.file.id, untimed(h5p.GROUP_CREATE)
