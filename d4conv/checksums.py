@@ -15,9 +15,9 @@ def of_bytes(data: bytes) -> str:
 
 def of_file(path: Path, skipped: range = range(0)) -> str:
     """Of every byte but those at the `skipped` positions."""
-    hasher = Hasher()
+    hasher, size = Hasher(), path.stat().st_size
     with path.open("rb") as file:
-        for start, stop in ((0, skipped.start), (skipped.stop, path.stat().st_size)):
+        for start, stop in ((0, min(skipped.start, size)), (min(skipped.stop, size), size)):
             file.seek(start)
             for position in range(start, stop, _READ_BYTES):
                 hasher.update(file.read(min(_READ_BYTES, stop - position)))
