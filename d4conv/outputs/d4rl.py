@@ -48,7 +48,7 @@ class _FileSink(Sink):
 
         def append(values: Array) -> None:
             with system_errors():
-                writer.append([np.ascontiguousarray(values, dtype)])
+                writer.append(np.ascontiguousarray(values, dtype))
             self.target.write_out()
 
         return append

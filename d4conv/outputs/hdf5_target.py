@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -114,24 +114,19 @@ class DatasetWriter:
         self._offsets.append(dataset.get_offset() or 0)
         self._rows.append(shape[0] if shape else 1)
 
-    def append(self, portions: Iterable[Array]) -> None:
-        """They are contiguous, of the writer's dtype, and stay unchanged until the target writes them out."""
-        pieces = self._target.pieces
-        for values in portions:
-            taken, count = 0, len(values) if values.size else 0
-            row_bytes = values.nbytes // (count or 1)
-            while taken < count:
-                room = self._rows[self._number] - self._filled
-                part = values if room >= count and not taken else values[taken : taken + room]
-                if self._is_text:
-                    self._write_strings(part)
-                else:
-                    pieces.append((self._offsets[self._number] + self._filled * row_bytes, part))
-                if room > count - taken:
-                    self._filled += count - taken
-                else:
-                    self._number, self._filled = self._number + 1, 0
-                taken += room
+    def append(self, values: Array) -> None:
+        """`values` are contiguous, of the writer's dtype, and stay unchanged until the target writes them out."""
+        while values.size:
+            room = self._rows[self._number] - self._filled
+            part, values = values[:room], values[room:]
+            if self._is_text:
+                self._write_strings(part)
+            else:
+                row_bytes = part.nbytes // len(part)
+                self._target.pieces.append((self._offsets[self._number] + self._filled * row_bytes, part))
+            self._filled += len(part)
+            if len(part) == room:
+                self._number, self._filled = self._number + 1, 0
 
     def _write_strings(self, values: Array) -> None:
         self._target.reserve(sum(map(len, values.ravel().tolist())) + _STRING_OVERHEAD_BYTES * values.size)

@@ -143,7 +143,8 @@ class MinariOutput(Output):
             for key, (writer, convert) in self._writers.items():
                 pieces = self._pieces(batch, key)
                 with system_errors():
-                    writer.append(map(convert, pieces))
+                    for piece in pieces:
+                        writer.append(convert(piece))
             self._target.flush_behind()
 
     def _pieces(self, batch: Batch, key: str) -> list[Array]:

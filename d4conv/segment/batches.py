@@ -105,10 +105,8 @@ class Batch:
         That is the `next/` twin's value, else the one on the row that was set aside, else a repeat.
         """
         rows = self._kept[self._lasts]
-        if keys.is_under(key, keys.OBSERVATION):
-            finals = self._successors(f"next/{key}", rows)
-        elif key in self._data.closed:
-            finals = self._own(f"next/{key}")[rows]
+        if keys.is_under(key, keys.OBSERVATION) or key in self._data.closed:
+            finals = self._at(f"next/{key}", rows)
         else:
             finals = self._extended(key)[rows + self._data.plan.episodes.tail[self._episodes][: len(rows)]]
         return self._spliced(key, self._lasts + 1, finals)
@@ -123,7 +121,9 @@ class Batch:
 
     def at_firsts(self, key: str) -> Array:
         """The values of `key` on the transitions that begin their episode."""
-        rows = self._kept[self._firsts]
+        return self._at(key, self._kept[self._firsts])
+
+    def _at(self, key: str, rows: Rows) -> Array:
         return self._successors(key, rows) if keys.is_under(key, keys.NEXT_OBSERVATION) else self._own(key)[rows]
 
     @cached_property
