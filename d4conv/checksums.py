@@ -1,6 +1,7 @@
 """Checksums of files. XXH3 finds damage at the speed of memory; it is no defence against forgery."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 
@@ -13,14 +14,18 @@ def of_bytes(data: bytes) -> str:
     return Hasher(data).hexdigest()
 
 
+def feed(hasher: Hasher, file: BinaryIO, positions: range) -> None:
+    file.seek(positions.start)
+    for position in positions[::_READ_BYTES]:
+        hasher.update(file.read(min(_READ_BYTES, positions.stop - position)))
+
+
 def of_file(path: Path, skipped: range = range(0)) -> str:
     """Of every byte but those at the `skipped` positions."""
     hasher, size = Hasher(), path.stat().st_size
     with path.open("rb") as file:
-        for start, stop in ((0, min(skipped.start, size)), (min(skipped.stop, size), size)):
-            file.seek(start)
-            for position in range(start, stop, _READ_BYTES):
-                hasher.update(file.read(min(_READ_BYTES, stop - position)))
+        feed(hasher, file, range(min(skipped.start, size)))
+        feed(hasher, file, range(min(skipped.stop, size), size))
     return hasher.hexdigest()
 
 

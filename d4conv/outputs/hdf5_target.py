@@ -38,11 +38,10 @@ class Hdf5Target:
     """
 
     def __init__(self, path: Path, groups: int = 0) -> None:
-        self._path = path
-        with path.open("xb") as trial:
-            _claim(trial.fileno(), _MARGIN_BYTES)
+        self._raw = path.open("xb", buffering=0)
+        self._descriptor = self._raw.fileno()
+        _claim(self._descriptor, _MARGIN_BYTES)
         self.file = h5py.File(h5f.create(os.fsencode(path), fcpl=untimed(h5p.FILE_CREATE), fapl=_access(groups)))
-        self._descriptor = self.file.id.get_vfd_handle()
         self.pieces: list[tuple[int, Array]] = []
         """What `write_out` will write, and where."""
         self._flusher = ThreadPoolExecutor(1)
@@ -73,7 +72,6 @@ class Hdf5Target:
 
     def flush_behind(self) -> None:
         """Let the disk catch up beside the inflating, in place of one long wait at the end."""
-        self.write_out()
         if self._unflushed >= _FLUSH_BYTES and (self._flushing is None or self._flushing.done()):
             self._await_flush()
             self._flushing, self._unflushed = self._flusher.submit(os.fsync, self._descriptor), 0
@@ -82,19 +80,25 @@ class Hdf5Target:
         if self._flushing is not None:
             self._flushing.result()
 
+    def seal(self) -> None:
+        """End HDF5's part. Numbers can still be written to their places, and no other byte changes."""
+        if self.file:
+            with system_errors():
+                self.file.flush()
+                size = self.file.id.get_filesize()
+                self.file.close()
+            self._raw.truncate(size)
+
     def close(self) -> None:
         self.write_out()
         self._await_flush()
         self._flusher.shutdown()
-        with system_errors():
-            self.file.flush()
-            size = self.file.id.get_filesize()
-            self.file.close()
-        os.truncate(self._path, size)
+        self.seal()
+        self._raw.close()
 
     def abandon(self) -> None:
         self._flusher.shutdown()
-        with suppress(OSError, RuntimeError):
+        with suppress(OSError, RuntimeError), self._raw:
             self.file.close()
 
 
@@ -102,7 +106,7 @@ class DatasetWriter:
     """Datasets of one name and kind in one group after another. Rows come in any portions, and fill them in turn."""
 
     def __init__(self, target: Hdf5Target, name: str, dtype: np.dtype[Any], group_of: Callable[[int], str]) -> None:
-        self._target, self._name, self._is_text, self._group_of = target, name.encode(), dtype.hasobject, group_of
+        self._target, self._name, self.is_text, self._group_of = target, name.encode(), dtype.hasobject, group_of
         self._stored = h5t.py_create(dtype, logical=True)
         self._properties = untimed(h5p.DATASET_CREATE)
         self._properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
@@ -114,12 +118,17 @@ class DatasetWriter:
         self._offsets.append(dataset.get_offset() or 0)
         self._rows.append(shape[0] if shape else 1)
 
+    def lowest_offsets(self) -> Array:
+        """For each dataset, the lowest place that it or a later one fills. HDF5 puts small ones in earlier gaps."""
+        offsets = np.array(self._offsets)
+        return np.minimum.accumulate(np.where(offsets, offsets, np.iinfo(np.int64).max)[::-1])[::-1]
+
     def append(self, values: Array) -> None:
         """`values` are contiguous, of the writer's dtype, and stay unchanged until the target writes them out."""
         while values.size:
             room = self._rows[self._number] - self._filled
             part, values = values[:room], values[room:]
-            if self._is_text:
+            if self.is_text:
                 self._write_strings(part)
             else:
                 row_bytes = part.nbytes // len(part)

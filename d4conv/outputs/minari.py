@@ -117,6 +117,13 @@ class MinariOutput(Output):
         self._spaces()  # Refuses now what Minari has no space for.
         with system_errors():
             self._create_episodes(layout, step_bytes)
+            self._restore_episode_attributes()
+        self._main = self.sink.follow(_MAIN)
+        self._settled = np.zeros(len(self.data.plan.episodes.first), np.int64)
+        """How much of the file is final once an episode is reached. While strings are to come, nothing is."""
+        if not any(writer.is_text for writer, _, _ in layout):
+            self._target.seal()
+            self._settled = np.min([writer.lowest_offsets() for writer, _, _ in layout], axis=0)
 
     def _create_episodes(self, layout: list[tuple[DatasetWriter, bool, list[int]]], step_bytes: int) -> None:
         """All at once, before any values: beside the inflating threads, both would wait for the interpreter's lock."""
@@ -145,7 +152,9 @@ class MinariOutput(Output):
                 with system_errors():
                     for piece in pieces:
                         writer.append(convert(piece))
-            self._target.flush_behind()
+            self._target.write_out()
+            if not self._main.settle(int(self._settled[batch.episode[-1]])):
+                self._target.flush_behind()
 
     def _pieces(self, batch: Batch, key: str) -> list[Array]:
         stored = self.columns.get(key)
@@ -193,8 +202,6 @@ class MinariOutput(Output):
         return spaces
 
     def end(self) -> list[str]:
-        with system_errors():
-            self._restore_episode_attributes()
         self._target.close()
         data, entry = self.data, self.data.lineage.entry
         has_images = any(stored.dtype == "uint8" and len(stored.shape) > 1 for stored in self.columns.values())

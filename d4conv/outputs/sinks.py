@@ -5,7 +5,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ from d4conv.outputs.manifest import File, Manifest
 Append = Callable[[Array], None]
 _WAITING_BYTES = 1 << 18
 """The most that one file holds back. Of thousands of files, the later ones hold back less."""
+_SETTLE_BYTES = 1 << 21
+"""A multiple of the largest page that the system caches, since it forgets only whole ones."""
 READ_ONLY = 0o444
 """tensordict maps its files writable, so an in-place operation on a loaded tensor would change the dataset."""
 
@@ -30,6 +31,15 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _release(descriptor: int, size: int) -> None:
+    """Start writing the first `size` bytes to disk, and free the pages of those that are there.
+
+    That spares one long wait at the end, and later writes reuse the pages, which is faster than taking fresh ones.
+    """
+    if size and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_DONTNEED)
 
 
 class Sink(ABC):
@@ -69,9 +79,7 @@ class _Growing:
             for part in (memoryview(self._waiting), memoryview(data)):
                 while part:
                     part = part[file.write(part) :]
-            if hasattr(os, "posix_fadvise"):
-                # This starts the write to disk now, beside the inflating, in place of one long wait at the end.
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            _release(file.fileno(), self._size)
         self._waiting = bytearray()
 
     def close(self) -> File:
@@ -79,17 +87,45 @@ class _Growing:
         return File(self._size, self._hasher.hexdigest())
 
 
+class Followed:
+    """A file that another writer fills in any order. It is hashed as far as that writer says it is settled."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._hasher, self._hashed = path, checksums.Hasher(), 0
+
+    def settle(self, size: int) -> bool:
+        """The first `size` bytes will not change again. Says whether that sent any more of them to disk."""
+        size -= size % _SETTLE_BYTES
+        if size <= self._hashed:
+            return False
+        with self._path.open("rb") as file:
+            checksums.feed(self._hasher, file, range(self._hashed, size))
+            _release(file.fileno(), size)
+        self._hashed = size
+        return True
+
+    def close(self) -> File:
+        size = self._path.stat().st_size
+        with self._path.open("rb") as file:
+            checksums.feed(self._hasher, file, range(self._hashed, size))
+        return File(size, self._hasher.hexdigest())
+
+
 class FolderSink(Sink):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         path.mkdir()
-        self._files: dict[str, _Growing] = {}
+        self._files: dict[str, _Growing | Followed] = {}
 
     def _begin(self, name: str) -> _Growing:
-        self._files[name] = _Growing(
-            self.path / name, min(_WAITING_BYTES, 16 * _WAITING_BYTES // (len(self._files) + 1))
-        )
-        return self._files[name]
+        patience = min(_WAITING_BYTES, 16 * _WAITING_BYTES // (len(self._files) + 1))
+        self._files[name] = file = _Growing(self.path / name, patience)
+        return file
+
+    def follow(self, name: str) -> Followed:
+        """Count in a file that the caller writes."""
+        self._files[name] = file = Followed(self.path / name)
+        return file
 
     def put(self, name: str, content: bytes) -> None:
         self._begin(name).write(content)
@@ -106,23 +142,14 @@ class FolderSink(Sink):
         return self.raw(f"{name}.npy", dtype, header.getvalue())
 
     def finish(self, describe: Callable[[dict[str, File]], Manifest]) -> Manifest:
+        files = {name: self._files[name].close() for name in sorted(self._files)}
+        described = describe(files)
+        (self.path / manifest.NAME).write_bytes(manifest.encode(described))
+        paths = [self.path / name for name in (*files, manifest.NAME)]
+        for path in paths:
+            if path.suffix != ".json":
+                path.chmod(path.stat().st_mode & READ_ONLY)
+        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.path)}
         with ThreadPoolExecutor(16) as pool:  # The file system commits waiting flushes together.
-            names = checksums.files_below(self.path)
-            # What another library wrote is hashed only now, and can go to the disk meanwhile.
-            early = pool.map(flush, [self.path / name for name in names if name not in self._files])
-            files = {
-                name: self._files[name].close() if name in self._files else _record(self.path / name) for name in names
-            }
-            described = describe(files)
-            (self.path / manifest.NAME).write_bytes(manifest.encode(described))
-            paths = [self.path / name for name in (*files, manifest.NAME)]
-            for path in paths:
-                if path.suffix != ".json":
-                    path.chmod(path.stat().st_mode & READ_ONLY)
-            folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.path)}
-            list(chain(early, pool.map(flush, [*paths, *folders])))
+            list(pool.map(flush, [*paths, *folders]))
         return described
-
-
-def _record(path: Path) -> File:
-    return File(path.stat().st_size, checksums.of_file(path))

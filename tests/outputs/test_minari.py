@@ -1,5 +1,6 @@
 """The Minari output, as Minari sees it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 import d4conv
+from d4conv import checksums
+from d4conv.outputs.sinks import Followed
 from tests.tables import antmaze, demo, flat, save
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -38,6 +41,23 @@ def test_an_info_recorded_after_the_step_goes_with_the_observation_that_it_descr
     assert d4conv.convert(save(antmaze(lengths, timeouts=[8])), to="minari").episodes == len(lengths)
     for episode in minari.load_dataset("data-v0"):
         assert (episode.infos["qpos"] == episode.observations[:, :15]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("extra", [{}, {"infos/none": np.zeros((1, 0))}, {"infos/word": ["é"]}], ids=str)
+def test_the_checksum_that_follows_the_writing_is_that_of_the_finished_file(monkeypatch, seed, extra):
+    """Short episodes come last, and fill the gaps that long ones left."""
+    rng = np.random.default_rng(seed)
+    ends = np.cumsum([*rng.integers(200, 1500, 30), *rng.integers(1, 200, 4)]) - 1
+    columns = flat(ends[-1] + 1, terminals=ends) | {key: np.repeat(row, ends[-1] + 1, 0) for key, row in extra.items()}
+    advanced, settle = [], Followed.settle
+    monkeypatch.setattr(Followed, "settle", lambda file, size: advanced.append(settle(file, size)))
+    monkeypatch.setattr("d4conv.outputs.sinks._SETTLE_BYTES", 1)
+    monkeypatch.setattr("d4conv.columns.scan.BLOCK_ROWS", 700)
+    out = d4conv.convert(save(columns), to="minari").out
+    recorded = json.loads((out / "d4conv.json").read_bytes())["files"]["data/main_data.hdf5"]
+    assert recorded["xxh3"] == checksums.of_file(out / "data/main_data.hdf5")
+    assert any(advanced) == ("infos/word" not in extra)
 
 
 def test_images_are_lossless_and_discrete_actions_discrete():
