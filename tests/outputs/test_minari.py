@@ -43,17 +43,16 @@ def test_an_info_recorded_after_the_step_goes_with_the_observation_that_it_descr
         assert (episode.infos["qpos"] == episode.observations[:, :15]).all()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("longest", [8, 16, 128, 2048])
 @pytest.mark.parametrize("extra", [{}, {"infos/none": np.zeros((1, 0))}, {"infos/word": ["é"]}], ids=str)
-def test_the_checksum_that_follows_the_writing_is_that_of_the_finished_file(monkeypatch, seed, extra):
-    """Short episodes come last, and fill the gaps that long ones left."""
-    rng = np.random.default_rng(seed)
-    ends = np.cumsum([*rng.integers(200, 1500, 30), *rng.integers(1, 200, 4)]) - 1
+def test_the_checksum_that_follows_the_writing_is_that_of_the_finished_file(monkeypatch, longest, extra):
+    """Among short episodes, HDF5 puts some values in the gaps that earlier ones left."""
+    ends = np.cumsum(longest ** np.random.default_rng(0).random(150) // 1, dtype=int) - 1
     columns = flat(ends[-1] + 1, terminals=ends) | {key: np.repeat(row, ends[-1] + 1, 0) for key, row in extra.items()}
     advanced, settle = [], Followed.settle
     monkeypatch.setattr(Followed, "settle", lambda file, size: advanced.append(settle(file, size)))
     monkeypatch.setattr("d4conv.outputs.sinks._SETTLE_BYTES", 1)
-    monkeypatch.setattr("d4conv.columns.scan.BLOCK_ROWS", 700)
+    monkeypatch.setattr("d4conv.columns.scan.BLOCK_ROWS", longest)
     out = d4conv.convert(save(columns), to="minari").out
     recorded = json.loads((out / "d4conv.json").read_bytes())["files"]["data/main_data.hdf5"]
     assert recorded["xxh3"] == checksums.of_file(out / "data/main_data.hdf5")
