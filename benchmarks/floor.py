@@ -46,6 +46,8 @@ def main(source, out, to):
             part[...] = values[tuple(map(slice, part.shape))]
         for target in targets:
             os.pwrite(target, stripe, row * stripe[0].nbytes)
+            if hasattr(os, "posix_fadvise"):  # As d4conv does: it starts the flush, and frees pages for reuse.
+                os.posix_fadvise(target, 0, row * stripe[0].nbytes, os.POSIX_FADV_DONTNEED)
 
     file.visititems(plan)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -77,7 +77,7 @@ def default_out(stem: str, to: str, parent: Path | None = None) -> Path:
     """In `parent`, the source's own `stem`. Without one, Minari's store, or a name here that says the format."""
     suffix = output_class(to).suffix
     if to == "minari":
-        from d4conv.outputs.minari import folder_name
+        from d4conv.outputs.minari_ids import folder_name
         from d4conv.sources.minari import store
 
         return (parent or store()) / folder_name(stem)

@@ -6,7 +6,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
@@ -38,10 +38,11 @@ class Hdf5Target:
     """
 
     def __init__(self, path: Path, groups: int = 0) -> None:
-        self._raw = path.open("xb", buffering=0)
-        self._descriptor = self._raw.fileno()
-        _claim(self._descriptor, _MARGIN_BYTES)
+        with path.open("xb") as trial:
+            _claim(trial.fileno(), _MARGIN_BYTES)
         self.file = h5py.File(h5f.create(os.fsencode(path), fcpl=untimed(h5p.FILE_CREATE), fapl=_access(groups)))
+        self._raw = path.open("r+b", buffering=0)
+        self._descriptor = self._raw.fileno()
         self.pieces: list[tuple[int, Array]] = []
         """What `write_out` will write, and where."""
         self._flusher = ThreadPoolExecutor(1)
@@ -98,7 +99,7 @@ class Hdf5Target:
 
     def abandon(self) -> None:
         self._flusher.shutdown()
-        with suppress(OSError, RuntimeError), self._raw:
+        with suppress(OSError, RuntimeError), closing(self._raw):
             self.file.close()
 
 
@@ -119,7 +120,7 @@ class DatasetWriter:
         self._rows.append(shape[0] if shape else 1)
 
     def lowest_offsets(self) -> Array:
-        """For each dataset, the lowest place that it or a later one fills. HDF5 puts small ones in earlier gaps."""
+        """For each dataset, the lowest place that it or a later one fills. HDF5 may put a small one in a gap."""
         offsets = np.array(self._offsets)
         return np.minimum.accumulate(np.where(offsets, offsets, np.iinfo(np.int64).max)[::-1])[::-1]
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from d4conv import keys
 from d4conv.columns.base import Array, Column
 from d4conv.columns.text import encoded
 from d4conv.columns.views import Joined
-from d4conv.errors import D4convError
 from d4conv.outputs import minari_spaces
 from d4conv.outputs.hdf5_target import (
     DatasetWriter,
@@ -27,6 +27,7 @@ from d4conv.outputs.hdf5_target import (
     untimed,
 )
 from d4conv.outputs.manifest import Manifest, Stored
+from d4conv.outputs.minari_ids import dataset_id
 from d4conv.outputs.sidecar import stored_plan
 from d4conv.outputs.sinks import FolderSink
 from d4conv.outputs.writer import Output
@@ -48,27 +49,6 @@ _STRUCTURE_BYTES = 1024
 _EPISODES_AT_ONCE = 256
 _INHERITED = ("env_spec", "eval_env_spec", "author", "author_email", "code_permalink", "algorithm_name", "requirements",
               "description", "ref_min_score", "ref_max_score", "num_episodes_average_score")  # fmt: skip
-
-
-def dataset_id(out: Path) -> str:
-    """The id that the folder's place gives it. A bad one would crash `minari list` for the whole store."""
-    inside = out.resolve().is_relative_to(store().resolve())
-    name = out.resolve().relative_to(store().resolve()).as_posix() if inside else out.resolve().name
-    *namespaces, last = name.split("/")
-    bad_namespace = any(not re.fullmatch(r"[-\w]{2,}", part) or part == "data" for part in namespaces)
-    if bad_namespace or not re.fullmatch(r"[-\w]+-v(0|[1-9][0-9]*)", last):
-        raise D4convError(
-            f"{name} is no Minari id. Name the folder like {folder_name(last)}: letters, digits, - and _, then a "
-            "version. A namespace has two characters or more, and is not called data."
-        )
-    if inside and any((store() / above / "data").exists() for above in list(Path(name).parents)[:-1]):
-        raise D4convError(f"{name} lies inside another Minari dataset. Choose another folder.")
-    return name
-
-
-def folder_name(name: str) -> str:
-    name = re.sub(r"[^-\w]", "_", name) or "dataset"
-    return name if re.fullmatch(r".+-v(0|[1-9][0-9]*)", name) else f"{name}-v0"
 
 
 class MinariOutput(Output):
@@ -123,7 +103,7 @@ class MinariOutput(Output):
         """How much of the file is final once an episode is reached. While strings are to come, nothing is."""
         if not any(writer.is_text for writer, _, _ in layout):
             self._target.seal()
-            self._settled = np.min([writer.lowest_offsets() for writer, _, _ in layout], axis=0)
+            self._settled = reduce(np.minimum, (writer.lowest_offsets() for writer, _, _ in layout))
 
     def _create_episodes(self, layout: list[tuple[DatasetWriter, bool, list[int]]], step_bytes: int) -> None:
         """All at once, before any values: beside the inflating threads, both would wait for the interpreter's lock."""
@@ -136,13 +116,13 @@ class MinariOutput(Output):
             self._target.reserve(int(sizes[some].sum()))
             for number, steps in enumerate(lengths[some].tolist(), first):
                 group = h5g.create(root, b"episode_%d" % number, gcpl=properties)
-                for name, value in ((b"id", number), (b"total_steps", steps)):
-                    attribute = h5a.create(group, name, h5t.NATIVE_INT64, space_of(()))
-                    attribute.write(np.array(value, np.int64), h5t.NATIVE_INT64)
                 for name in subgroups:
                     h5g.create(group, name, gcpl=properties)
                 for writer, spare, shape in layout:
                     writer.create(group, (steps + spare, *shape))
+                for name, value in ((b"id", number), (b"total_steps", steps)):
+                    attribute = h5a.create(group, name, h5t.NATIVE_INT64, space_of(()))
+                    attribute.write(np.array(value, np.int64), h5t.NATIVE_INT64)
             self.request.progress("Laying out episodes", number + 1, len(lengths))
 
     def add(self, batch: Batch) -> None:

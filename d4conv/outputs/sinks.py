@@ -20,7 +20,7 @@ Append = Callable[[Array], None]
 _WAITING_BYTES = 1 << 18
 """The most that one file holds back. Of thousands of files, the later ones hold back less."""
 _SETTLE_BYTES = 1 << 21
-"""A multiple of the largest page that the system caches, since it forgets only whole ones."""
+"""Linux caches a file in pages up to this size, and one that is sent to disk unfinished is written twice."""
 READ_ONLY = 0o444
 """tensordict maps its files writable, so an in-place operation on a loaded tensor would change the dataset."""
 

@@ -1,5 +1,6 @@
 """OUT is the old dataset or the new one, whole, and nothing else is touched."""
 
+import errno
 import os
 import resource
 import shutil
@@ -95,6 +96,15 @@ def test_a_disk_that_fills_up_leaves_the_old_output(to, room):
         done.stderr
     )
     assert (files_of("."), listing()) == (before, ["out-v0"])
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_a_disk_that_fills_after_the_values_are_written_gives_one_message(cli, monkeypatch, to):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "could not be written" in cli.refusal("convert", "demo:antmaze", "-o", "out-v0", "--to", to)
 
 
 STOPPING = """
