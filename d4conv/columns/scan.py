@@ -70,7 +70,7 @@ def scan(columns: Mapping[str, Column], rows: int | None = None, seams: Rows | N
     begins there."""
     rows = min(map(len, columns.values())) if rows is None else rows
     row_bytes = max(1, sum(column.row_bytes for column in columns.values()))
-    block_rows = max(1, min(BLOCK_ROWS, BLOCK_BYTES // row_bytes))
+    block_rows = max(1, min(rows, BLOCK_ROWS, BLOCK_BYTES // row_bytes))
     threads = thread_count()
     pool = reading_pool(threads)
     # Each read has a cost of its own, so a narrow column is read for several blocks at once.

@@ -34,6 +34,13 @@ def test_blocks_cover_each_row_once_and_begin_at_a_near_seam(rows, block_rows, s
         assert stop == max(near, default=start + block_rows)
 
 
+def test_the_first_rows_cost_only_the_stripes_that_hold_them():
+    column, stops = ArrayColumn(np.arange(100_000)), []
+    column.stripe, column.read = 1000, lambda start, stop: stops.append(stop) or column.values[start:stop]
+    assert [block.extended("x").tolist() for block in scan.scan({"x": column}, 900)] == [list(range(901))]
+    assert stops == [1000]
+
+
 def cores_during_and_after():
     with on_own_core():
         during = os.sched_getaffinity(0)
