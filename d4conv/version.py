@@ -1,3 +1,3 @@
 """The release number, apart so that reading it imports nothing."""
 
-__version__ = "0.1.1"
+__version__ = "0.1.2"
