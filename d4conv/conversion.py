@@ -160,7 +160,7 @@ class _Conversion:
         try:
             output.begin(self._built)
             beside = SidecarWriter(data, output.sink)
-            for batch in batches(data):
+            for batch in batches(data, scale=output.block_scale):
                 output.add(batch)
                 beside.add(batch)
                 self._progress("Converting", batch.block.stop, data.plan.rows)

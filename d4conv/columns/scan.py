@@ -65,12 +65,14 @@ class Block:
         return self._held[key]
 
 
-def scan(columns: Mapping[str, Column], rows: int | None = None, seams: Rows | None = None) -> Iterator[Block]:
-    """Blocks of the first `rows` rows, by default all, in order. Where one of the ascending `seams` is near, a block
-    begins there."""
+def scan(
+    columns: Mapping[str, Column], rows: int | None = None, seams: Rows | None = None, scale: int = 1
+) -> Iterator[Block]:
+    """Blocks of the first `rows` rows, by default all, in order, and `scale` times the usual size. Where one of the
+    ascending `seams` is near, a block begins there."""
     rows = min(map(len, columns.values())) if rows is None else rows
     row_bytes = max(1, sum(column.row_bytes for column in columns.values()))
-    block_rows = max(1, min(rows, BLOCK_ROWS, BLOCK_BYTES // row_bytes))
+    block_rows = max(1, min(rows, BLOCK_ROWS, scale * BLOCK_BYTES // row_bytes))
     threads = thread_count()
     pool = reading_pool(threads)
     # Each read has a cost of its own, so a narrow column is read for several blocks at once.

@@ -52,6 +52,7 @@ _INHERITED = ("env_spec", "eval_env_spec", "author", "author_email", "code_perma
 
 
 class MinariOutput(Output):
+    block_scale = 2
     sink: FolderSink
     _target: Hdf5Target
 

@@ -33,6 +33,8 @@ class Output(ABC):
     """An output format. An instance writes one dataset; `read` opens one."""
 
     suffix: ClassVar[str] = ""
+    block_scale: ClassVar[int] = 1
+    """For a format that has much to do for each batch: larger ones cost memory, and save time."""
     sink: Sink
 
     def __init__(self, data: Segmented, request: Request) -> None:

@@ -135,12 +135,13 @@ class Batch:
         return self._own(key)[self.aside_rows - self.block.start]
 
 
-def batches(data: Segmented, wanted: Iterable[str] | None = None) -> Iterator[Batch]:
+def batches(data: Segmented, wanted: Iterable[str] | None = None, scale: int = 1) -> Iterator[Batch]:
     """Batches that hold the `wanted` keys, by default all that are kept, and the derived ones."""
     needed = set(data.kept if wanted is None else wanted) | (data.evidence.keys_to_verify() if data.evidence else set())
     needed |= {key.removeprefix("next/") for key in needed if keys.is_under(key, keys.NEXT_OBSERVATION)}
     columns = {key: column for key, column in data.frame.columns.items() if key in needed}
-    for block in scan(columns, seams=data.plan.episodes.first):  # A whole episode is written with fewer calls.
+    seams = data.plan.episodes.first  # A whole episode is written with fewer calls.
+    for block in scan(columns, seams=seams, scale=scale):
         if data.evidence:
             data.evidence.verify(block)
         yield Batch(data, block)
