@@ -42,7 +42,6 @@ class Hdf5Target:
             _claim(trial.fileno(), _MARGIN_BYTES)
         self.file = h5py.File(h5f.create(os.fsencode(path), fcpl=untimed(h5p.FILE_CREATE), fapl=_access(groups)))
         self._raw = path.open("r+b", buffering=0)
-        self._descriptor = self._raw.fileno()
         self.pieces: list[tuple[int, Array]] = []
         """What `write_out` will write, and where."""
         self._flusher = ThreadPoolExecutor(1)
@@ -50,7 +49,7 @@ class Hdf5Target:
         self._unflushed = 0
 
     def reserve(self, size: int) -> None:
-        _claim(self._descriptor, self.file.id.get_filesize() + size + _MARGIN_BYTES)
+        _claim(self._raw.fileno(), self.file.id.get_filesize() + size + _MARGIN_BYTES)
 
     def write_out(self) -> None:
         run: list[Array] = []
@@ -67,7 +66,7 @@ class Hdf5Target:
     def _write(self, run: list[Any], start: int, stop: int) -> None:
         self._unflushed += stop - start
         while start < stop:
-            written = os.pwritev(self._descriptor, run, start)
+            written = os.pwritev(self._raw.fileno(), run, start)
             start += written
             run = [b"".join(run)[written:]] if start < stop else []
 
@@ -75,7 +74,7 @@ class Hdf5Target:
         """Let the disk catch up beside the inflating, in place of one long wait at the end."""
         if self._unflushed >= _FLUSH_BYTES and (self._flushing is None or self._flushing.done()):
             self._await_flush()
-            self._flushing, self._unflushed = self._flusher.submit(os.fsync, self._descriptor), 0
+            self._flushing, self._unflushed = self._flusher.submit(os.fsync, self._raw.fileno()), 0
 
     def _await_flush(self) -> None:
         if self._flushing is not None:

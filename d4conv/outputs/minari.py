@@ -134,7 +134,7 @@ class MinariOutput(Output):
                     for piece in pieces:
                         writer.append(convert(piece))
             self._target.write_out()
-            if not self._main.settle(int(self._settled[batch.episode[-1]])):
+            if not self._main.settle(int(self._settled[batch.last_episode])):
                 self._target.flush_behind()
 
     def _pieces(self, batch: Batch, key: str) -> list[Array]:

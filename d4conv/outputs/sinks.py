@@ -38,7 +38,7 @@ def _release(descriptor: int, size: int) -> None:
 
     That spares one long wait at the end, and later writes reuse the pages, which is faster than taking fresh ones.
     """
-    if size and hasattr(os, "posix_fadvise"):
+    if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_DONTNEED)
 
 

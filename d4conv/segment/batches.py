@@ -33,6 +33,11 @@ class Batch:
         )
         return slice(low - 1, high)
 
+    @property
+    def last_episode(self) -> int:
+        """That of the last transition here."""
+        return int(self._episodes.stop) - 1
+
     def _places(self, rows: Rows) -> Rows:
         return self.source_rows.searchsorted(rows[(rows >= self.block.start) & (rows < self.block.stop)])
 
